@@ -1,0 +1,3 @@
+from raydehaze.cli.app import main
+
+main()

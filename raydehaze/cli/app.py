@@ -1,0 +1,140 @@
+"""The verbs. Workflows are imported inside them, so that `--help` loads no torch."""
+
+import contextlib
+import json
+import signal
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+from raydehaze import __version__
+from raydehaze.cli.render import render
+from raydehaze.config.files import parse_overrides
+from raydehaze.errors import RunError, UserError
+
+app = typer.Typer(
+    help="Train, tune and ship image dehazing models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # Its tracebacks can show local variables, and so secrets.
+)
+
+_MODEL_HELP = "A bundle folder or URI, models:/NAME/VERSION, models:/NAME@ALIAS, or hazy."
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+Overrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)
+]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[str, typer.Option(help="auto, fp32 or bf16.")]
+
+
+def _call(verb: str, as_json: bool, *arguments: Any, **options: Any) -> None:
+    with contextlib.redirect_stdout(sys.stderr):  # Libraries must not spoil the JSON.
+        workflow: Callable[..., Any] = getattr(import_module(f"raydehaze.workflows.{verb}"), verb)
+        result = workflow(*arguments, **options)
+    print(json.dumps(result) if as_json else render(verb, result))
+    if result.get("failed"):
+        raise UserError("Some files were left out:\n" + "\n".join(result["failed"]))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def prepare(
+    source: Annotated[str, typer.Argument(help="A folder or s3:// prefix of hazy/clear pairs.")],
+    out: Annotated[str, typer.Option(help="Where the shards go.")],
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Leave out unreadable and mismatched pairs.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Turn image pairs into Parquet shards."""
+    _call("prepare", as_json, source, out, skip_bad=skip_bad)
+
+
+@app.command()
+def train(
+    config: Annotated[str, typer.Argument(help="A preset, such as sgdn-small, or a YAML file.")],
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Train, validate, track and register a model."""
+    _call("train", as_json, config, parse_overrides(overrides or []))
+
+
+@app.command()
+def evaluate(
+    models: Annotated[list[str], typer.Argument(help=_MODEL_HELP)],
+    data: Annotated[str, typer.Option(help="Image pairs or prepared shards.")],
+    split: Annotated[
+        str | None, typer.Option(help="train, validation, test or all. By default test, if any.")
+    ] = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    as_json: Json = False,
+) -> None:
+    """Score models side by side."""
+    _call("evaluate", as_json, models, data, split=split, device=device, precision=precision)
+
+
+@app.command()
+def dehaze(
+    model: Annotated[str, typer.Argument(help=_MODEL_HELP)],
+    images: Annotated[str, typer.Argument(help="An image, a folder or an s3:// prefix.")],
+    out: Annotated[str, typer.Option(help="The file or folder to write.")],
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Put the input beside the result.")
+    ] = False,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    as_json: Json = False,
+) -> None:
+    """Remove the haze from images."""
+    _call(
+        "dehaze", as_json, model, images, out, compare=compare, device=device, precision=precision
+    )
+
+
+@app.command()
+def inspect(
+    target: Annotated[str, typer.Argument(help="A config, a model or a dataset.")],
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Show the resolved config, parameters, MACs and provenance."""
+    _call("inspect", as_json, target, parse_overrides(overrides or []))
+
+
+@app.command()
+def run(
+    pipeline: Annotated[str, typer.Argument(help="A shipped pipeline, such as demo, or a file.")],
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Run a pipeline's stages in order, skipping what is finished."""
+    _call("run", as_json, pipeline, parse_overrides(overrides or []))
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
+    try:
+        app()
+    except (UserError, RunError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UserError) else 1)

@@ -1,0 +1,69 @@
+"""Each workflow's result as plain text."""
+
+from collections.abc import Callable
+from typing import Any
+
+import yaml
+
+Result = dict[str, Any]
+
+
+def _prepare(result: Result) -> str:
+    splits = ", ".join(f"{count} {name}" for name, count in result["splits"].items() if count)
+    summary = (
+        f"{result['pairs']} pairs ({splits}) of {result['scenes']} scenes, "
+        f"{result['bytes'] / 1e6:.1f} MB, in {result['dataset']}"
+    )
+    return "\n".join([summary, *(f"Skipped: {problem}" for problem in result["skipped"])])
+
+
+def _trained(result: Result) -> str:
+    scores = ", ".join(f"{name.upper()} {value:.4g}" for name, value in result["metrics"].items())
+    return (
+        f"Trained {result['steps']} steps. Best validation, at step {result['best_step']}: "
+        f"{scores}\nModel: {result['model']}"
+    )
+
+
+def _mlflow(result: Result) -> str:
+    return f"Open MLflow: {result['mlflow']}"
+
+
+def _evaluate(result: Result) -> str:
+    width = max(len("Model"), *(len(row["model"]) for row in result["results"]))
+    lines = [f"{'Model':{width}}  Images    PSNR    SSIM   ({result['split']} pairs)"]
+    for row in result["results"]:
+        ssim = "-" if row["ssim"] is None else f"{row['ssim']:.3f}"
+        lines.append(f"{row['model']:{width}}  {row['images']:6}  {row['psnr']:6.2f}  {ssim:>6}")
+    return "\n".join(lines)
+
+
+def _inspect(result: Result) -> str:
+    readable = dict(result)
+    if "macs" in result:
+        readable["parameters"] = f"{result['parameters'] / 1e6:.2f} M"
+        readable["macs"] = f"{result['macs'] / 1e9:.2f} G at 256x256"
+    return str(yaml.safe_dump(readable, sort_keys=False, allow_unicode=True)).rstrip()
+
+
+def _run(result: Result) -> str:
+    stages = result["stages"]
+    writers = _WRITERS | {"train": _trained}
+    parts = [writers[stage["verb"]](stage["result"]) for stage in stages]
+    trainings = [stage["result"] for stage in stages if stage["verb"] == "train"]
+    return "\n\n".join([*parts, *map(_mlflow, trainings[-1:])])
+
+
+_WRITERS: dict[str, Callable[[Result], str]] = {
+    "samples": lambda result: f"{result['pairs']} sample pairs in {result['out']}",
+    "prepare": _prepare,
+    "train": lambda result: f"{_trained(result)}\n{_mlflow(result)}",
+    "evaluate": _evaluate,
+    "dehaze": lambda result: f"Dehazed {result['images']} image(s): {result['out']}",
+    "inspect": _inspect,
+    "run": _run,
+}
+
+
+def render(verb: str, result: Result) -> str:
+    return _WRITERS[verb](result)

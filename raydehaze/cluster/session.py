@@ -1,0 +1,101 @@
+"""Joins the cluster that `RAY_ADDRESS` names, or starts a private one on loopback."""
+
+import logging
+import os
+import secrets
+import socket
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+import ray
+from ray._private import node, ray_constants
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from raydehaze.errors import UserError
+
+_EMBEDDED = "raydehaze_embedded"  # A resource that marks a cluster as our own.
+_OBJECT_STORE_BYTES = 2 << 30
+_TOKEN = secrets.token_hex(32)  # One per process: Ray caches the first that it sees.
+_scopes: list[ExitStack] = []
+
+
+@contextmanager
+def scope() -> Iterator[None]:
+    """A connection made inside lasts until the outermost scope ends, so stages share it."""
+    with ExitStack() as stack:
+        _scopes.append(stack)
+        stack.callback(_scopes.pop)
+        yield
+
+
+def connect() -> None:
+    """Inside a `scope`. A connection that the caller made is used as it is."""
+    if not ray.is_initialized():
+        address = os.environ.get("RAY_ADDRESS") or "local"
+        _scopes[0].enter_context(_embedded() if address == "local" else _joined(address))
+    logging.getLogger("ray").setLevel(logging.ERROR)
+
+
+def is_embedded() -> bool:
+    return _EMBEDDED in ray.cluster_resources()
+
+
+def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node_id, soft=False)
+
+
+def cores() -> int:
+    """This machine's, within its container's and its affinity's limits."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, min(allowed or 1, int(ray._private.utils.get_num_cpus())))
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except ConnectionError as error:
+        raise UserError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _embedded() -> Iterator[None]:
+    environment = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Keeps every listener on loopback.
+        "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
+        "NCCL_SOCKET_IFNAME": socket.if_indextoname(1),
+        "RAY_AUTH_TOKEN": _TOKEN,  # Or Ray would write one into the user's home.
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+        "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
+    }
+    with (
+        tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder,
+        mock.patch.dict(os.environ, environment),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+    ):
+        try:
+            # Even with the dashboard off, its process asks three clouds' metadata addresses.
+            with mock.patch.object(node.Node, "start_api_server"):
+                ray.init(
+                    "local",
+                    num_cpus=cores() + 1,  # Training workers share the extra one.
+                    resources={_EMBEDDED: 1},
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    include_dashboard=False,
+                    logging_level=logging.ERROR,
+                    log_to_driver=False,
+                    _temp_dir=folder,
+                )
+            yield
+        finally:
+            ray.shutdown()

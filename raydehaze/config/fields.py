@@ -1,0 +1,123 @@
+"""Declares settings, and turns plain mappings into checked, frozen dataclasses."""
+
+import dataclasses
+import math
+import operator
+import types
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, TypeVar
+
+from raydehaze.errors import UserError, suggest
+
+T = TypeVar("T")
+
+_BOUNDS = {
+    "least": (operator.ge, "at least"),
+    "above": (operator.gt, "above"),
+    "most": (operator.le, "at most"),
+    "below": (operator.lt, "below"),
+}
+_KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+class Typed(str):
+    """A value from the command line. It stays text for a text key: `007`, `a #1`, `no`."""
+
+    def parsed(self) -> Any:
+        # Imported here because loading a bundle must not need YAML.
+        from omegaconf import OmegaConf
+        from omegaconf.errors import OmegaConfBaseException
+        from yaml import YAMLError
+
+        try:
+            return OmegaConf.to_container(OmegaConf.from_dotlist([f"_={self}"]))["_"]  # type: ignore[index, call-overload]
+        except (YAMLError, OmegaConfBaseException):
+            return str(self)
+
+
+def setting(default: Any, description: str, **bounds: float) -> Any:
+    """A config field with its line in the reference. Bounds: least, above, most, below."""
+    return dataclasses.field(default=default, metadata={"help": description, "bounds": bounds})
+
+
+def build(schema: type[T], values: Any, prefix: str = "") -> T:
+    """An instance of the dataclass `schema`. Unknown keys and wrong values are refused by name."""
+    if not isinstance(values, Mapping):
+        raise UserError(f"'{prefix[:-1]}' is a section, not a value: set {prefix}KEY=VALUE.")
+    fields = {field.name: field for field in dataclasses.fields(schema)}  # type: ignore[arg-type]
+    kinds = typing.get_type_hints(schema)
+    arguments = {}
+    sections = [name for name in fields if dataclasses.is_dataclass(kinds[name])]
+    for name, value in {**values, **{n: values.get(n) for n in sections}}.items():
+        if name not in fields:
+            typed = next(iter(flatten({f"{prefix}{name}": value})), f"{prefix}{name}")
+            known = [key for key, _, _ in walk(schema, prefix)]
+            same_ending = [key for key in known if key.endswith(f".{name}")]
+            hint = suggest(same_ending[0] if same_ending else typed, known)
+            raise UserError(f"Unknown key '{typed}'. {hint}")
+        bounds = fields[name].metadata.get("bounds", {})
+        arguments[name] = convert(prefix + name, value, kinds[name], bounds)
+    return schema(**arguments)
+
+
+def walk(schema: Any, prefix: str = "") -> Iterator[tuple[str, Any, dataclasses.Field[Any]]]:
+    """Every dotted key of a schema, with its type and field."""
+    kinds = typing.get_type_hints(schema)
+    for field in dataclasses.fields(schema):
+        if dataclasses.is_dataclass(kinds[field.name]):
+            yield from walk(kinds[field.name], f"{prefix}{field.name}.")
+        else:
+            yield prefix + field.name, kinds[field.name], field
+
+
+def to_plain(value: Any) -> Any:
+    """A dataclass as the dicts and lists that JSON and YAML would give back."""
+    if dataclasses.is_dataclass(value):
+        return {f.name: to_plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    return [to_plain(item) for item in value] if isinstance(value, tuple) else value
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{name}."))
+        else:
+            flat[f"{prefix}{name}"] = value
+    return flat
+
+
+def convert(key: str, value: Any, kind: Any, bounds: Mapping[str, float] | None = None) -> Any:
+    """`value` as the annotated type `kind`, or an error that names `key`."""
+    origin, options = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union):
+        unset = value is None or (isinstance(value, Typed) and value in ("null", ""))
+        return None if unset else convert(key, value, options[0], bounds)
+    if isinstance(value, Typed):
+        value = str(value) if kind is str or origin is Literal else value.parsed()
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        return build(kind, {} if value is None else value, f"{key}.")
+    if origin is Literal:
+        if value not in options:
+            raise UserError(f"{key} cannot be {value!r}. {suggest(str(value), options)}")
+        return value
+    if origin is tuple:
+        count = None if options[-1] is Ellipsis else len(options)
+        if not isinstance(value, list | tuple) or not value or count not in (None, len(value)):
+            raise UserError(f"{key} must be a list of {count or 'some'} values, not {value!r}.")
+        return tuple(convert(key, item, options[0], bounds) for item in value)
+    return _scalar(key, value, kind, bounds or {}) if kind in _KIND_NAMES else value
+
+
+def _scalar(key: str, value: Any, kind: type, bounds: Mapping[str, float]) -> Any:
+    is_number = type(value) in (int, float) and math.isfinite(value)
+    if is_number and (kind is float or (kind is int and value == int(value))):
+        value = kind(value)
+    elif kind is float or type(value) is not kind:
+        raise UserError(f"{key} must be {_KIND_NAMES[kind]}, not {value!r}.")
+    for name, limit in bounds.items():
+        holds, wording = _BOUNDS[name]
+        if not holds(value, limit):
+            raise UserError(f"{key} must be {wording} {limit:g}, not {value!r}.")
+    return value

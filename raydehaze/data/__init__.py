@@ -1,0 +1,1 @@
+"""Pairing, shards, the sample plan and crops. Nothing here imports torch."""

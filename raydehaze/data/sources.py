@@ -1,0 +1,53 @@
+"""Plain folders of image pairs, as users have them."""
+
+from dataclasses import dataclass
+
+from raydehaze.data.pairing import Match, Pairing, pair_files
+from raydehaze.errors import UserError, abridge
+from raydehaze.imaging.files import Pixels, decode, is_image
+from raydehaze.storage import FileEntry, Location, digest
+
+_SOTS_CLEAR, _SOTS_HAZY, _SOTS_BORDER = (480, 640), (460, 620), 10
+
+
+@dataclass(frozen=True)
+class Source:
+    root: Location
+    files: dict[str, FileEntry]
+    pairing: Pairing
+    stamp: str  # Changes when any image is added, removed or rewritten.
+
+    def read(self, match: Match) -> dict[str, Pixels]:
+        hazy, clear = (decode((self.root / n).read(), n) for n in (match.hazy, match.clear))
+        return {"hazy": hazy, "clear": align(clear, hazy, match)}
+
+
+def list_images(root: Location) -> list[FileEntry]:
+    if root.is_file():
+        raise UserError(f"{root} is a file. Give the folder that holds the images.")
+    if not (images := [file for file in root.files() if is_image(file.name)]):
+        raise UserError(f"There are no images in {root}. Check the path.")
+    return images
+
+
+def scan(root: Location) -> Source:
+    images = list_images(root)
+    pairing = pair_files(file.name for file in images)
+    if not pairing.matches:
+        raise UserError(
+            f"No hazy/clear pairs in {root}, only {abridge(pairing.orphans, 3)}. Name them like "
+            "hazy/1.png and clear/1.png, or 1_hazy.png and 1_gt.png."
+        )
+    return Source(root, {file.name: file for file in images}, pairing, digest([root, images]))
+
+
+def align(clear: Pixels, hazy: Pixels, match: Match) -> Pixels:
+    """The clear image at the hazy one's size. SOTS-indoor's have a border that the hazy lack."""
+    if clear.shape == hazy.shape:
+        return clear
+    if (clear.shape[:2], hazy.shape[:2]) == (_SOTS_CLEAR, _SOTS_HAZY):
+        return clear[_SOTS_BORDER:-_SOTS_BORDER, _SOTS_BORDER:-_SOTS_BORDER]
+    raise UserError(
+        f"{match.hazy} is {hazy.shape[1]}x{hazy.shape[0]} but {match.clear} is "
+        f"{clear.shape[1]}x{clear.shape[0]}; a pair must have one size"
+    )

@@ -1,0 +1,1 @@
+"""Image quality metrics and model cost."""

@@ -1,0 +1,1 @@
+"""Colour, image files, resampling and the scattering model."""

@@ -1,0 +1,80 @@
+"""Image files to and from uint8 arrays, as a viewer shows them."""
+
+import io
+import warnings
+from pathlib import PurePosixPath
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from raydehaze.errors import UserError
+
+Pixels = NDArray[np.uint8]  # HxWxC
+
+MOST_PIXELS = 100_000_000
+FORMATS = {
+    ".png": "PNG",
+    ".jpg": "JPEG",
+    ".jpeg": "JPEG",
+    ".bmp": "BMP",
+    ".tif": "TIFF",
+    ".tiff": "TIFF",
+    ".webp": "WEBP",
+}
+_SAVE_OPTIONS: dict[str, dict[str, int]] = {
+    "PNG": {"compress_level": 1},
+    "JPEG": {"quality": 95, "subsampling": 0},
+    "WEBP": {"quality": 95},
+}
+
+
+def is_image(name: str) -> bool:
+    """By its ending, leaving out hidden files and the folders that operating systems add."""
+    path = PurePosixPath(name)
+    litter = any(part.startswith((".", "__MACOSX", "@eaDir")) for part in path.parts)
+    return path.suffix.lower() in FORMATS and not litter
+
+
+def check_size(width: int, height: int, name: str) -> None:
+    if not 0 < width * height <= MOST_PIXELS:
+        raise UserError(f"{name} is {width}x{height}. Images may have 1 pixel to 100 megapixels.")
+
+
+def to_pixels(image: Image.Image) -> Pixels:
+    """Upright 8-bit RGB."""
+    upright = ImageOps.exif_transpose(image) if image.getexif() else image
+    if upright.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it.
+        grey = np.asarray(upright, np.float32) / 257
+        upright = Image.fromarray(grey.round().clip(0, 255).astype(np.uint8))
+    elif upright.mode == "F":
+        raise UserError(
+            "its pixels are floating point, with no fixed range; save it as 8 or 16 bit"
+        )
+    return np.asarray(upright if upright.mode == "RGB" else upright.convert("RGB"))
+
+
+def decode(data: bytes, name: str) -> Pixels:
+    """`name` only labels errors: the content decides the format."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(io.BytesIO(data), formats=sorted(set(FORMATS.values())))
+        check_size(*image.size, "it")
+        return to_pixels(image)
+    except Image.UnidentifiedImageError:
+        raise UserError(f"Cannot read {name}: it is not an image") from None
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise UserError(f"Cannot read {name}: {error}") from None
+
+
+def format_of(name: str) -> str:
+    if (suffix := PurePosixPath(name).suffix.lower()) not in FORMATS:
+        raise UserError(f"{name} must end in one of {', '.join(FORMATS)}.")
+    return FORMATS[suffix]
+
+
+def encode(pixels: Pixels, name: str) -> bytes:
+    """A file in the format that `name` ends in."""
+    buffer, file_format = io.BytesIO(), format_of(name)
+    Image.fromarray(pixels).save(buffer, file_format, **_SAVE_OPTIONS.get(file_format, {}))
+    return buffer.getvalue()

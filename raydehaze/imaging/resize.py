@@ -1,0 +1,34 @@
+"""Resizing of uint8 images. Training and inference share it, so that both see the same blur."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+
+from raydehaze.imaging.files import Pixels
+
+
+def resize(pixels: Pixels, height: int, width: int) -> Pixels:
+    """Antialiased bilinear resampling of one or three channels."""
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    resized = image.resize((width, height), Image.Resampling.BILINEAR)
+    return np.asarray(resized).reshape(height, width, -1)
+
+
+def rescale(pixels: Pixels, scale: float) -> Pixels:
+    height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
+    return resize(pixels, height, width)
+
+
+def working_scale(height: int, width: int, working_size: int | None) -> float:
+    """The factor that brings the short side down to the working size. It never enlarges."""
+    return 1.0 if working_size is None else min(1.0, working_size / min(height, width))
+
+
+def side_by_side(panels: Sequence[Pixels], most_height: int | None = None) -> Pixels:
+    """One RGB picture from panels of equal size."""
+    scale = min(1.0, most_height / len(panels[0])) if most_height else 1.0
+    small = [rescale(panel, scale) for panel in panels]
+    return np.hstack([np.broadcast_to(panel, (*panel.shape[:2], 3)) for panel in small])

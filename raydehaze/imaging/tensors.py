@@ -1,0 +1,33 @@
+"""Between uint8 images and the float tensors that networks take."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from raydehaze.imaging.files import Pixels
+
+
+def to_tensor(pixels: Pixels, device: torch.device | str = "cpu") -> Tensor:
+    """HxWxC or NxHxWxC to channels-last NxCxHxW in [0, 1]."""
+    batch = np.array(pixels, order="C", ndmin=4)  # A copy: torch needs writable memory.
+    return torch.from_numpy(batch).to(device).permute(0, 3, 1, 2) / 255
+
+
+def quantise(image: Tensor) -> Pixels:
+    """1xCxHxW in [0, 1] to HxWxC, clamped and rounded."""
+    rounded = (image[0] * 255).clamp_(0, 255).round_().byte()
+    return rounded.permute(1, 2, 0).contiguous().cpu().numpy()
+
+
+def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
+    """Extend the bottom and right edges. Twice `multiple` is the least that a side becomes."""
+    bottom, right = (max(-side % multiple, 2 * multiple - side) for side in images.shape[-2:])
+    return functional.pad(images, [0, right, 0, bottom], "replicate") if bottom or right else images
+
+
+def box_mean(images: Tensor, radius: int) -> Tensor:
+    """The mean of each pixel's square neighbourhood, as far as it lies inside the image."""
+    size = 2 * radius + 1
+    rows = functional.avg_pool2d(images, (size, 1), 1, (radius, 0), count_include_pad=False)
+    return functional.avg_pool2d(rows, (1, size), 1, (0, radius), count_include_pad=False)

@@ -1,0 +1,1 @@
+"""Running a trained model, and the bundle that stores it."""

@@ -1,0 +1,83 @@
+"""The model bundle: `weights.safetensors`, and a manifest that says how to build and use them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from raydehaze.config.fields import build, to_plain
+from raydehaze.errors import UserError, abridge
+from raydehaze.models import MODELS
+from raydehaze.models.base import Model
+from raydehaze.storage import MANIFEST, Location, read_manifest, write_manifest
+
+KIND, FORMAT = "bundle", 1
+WEIGHTS = "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    network: str
+    model: Model
+    working_size: int | None = None
+    config: dict[str, Any] = field(default_factory=dict)
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def save(self, folder: Location) -> None:
+        weights = {name: t.cpu().contiguous() for name, t in self.model.state_dict().items()}
+        (folder / MANIFEST).delete()
+        (folder / WEIGHTS).write(safetensors.torch.save(weights))
+        write_manifest(
+            folder,
+            KIND,
+            FORMAT,
+            network=self.network,
+            architecture=to_plain(self.model.architecture),
+            working_size=self.working_size,
+            config=self.config,
+            provenance=self.provenance,
+        )
+
+    @classmethod
+    def load(cls, folder: Location) -> "Bundle":
+        manifest = read_bundle_manifest(folder)
+        if (network := manifest["network"]) not in MODELS:
+            raise UserError(f"{folder} holds the unknown network '{network}'. Upgrade raydehaze.")
+        with torch.random.fork_rng([]):  # Loading must not disturb the caller's random numbers.
+            model = MODELS[network](build(MODELS[network].schema, manifest["architecture"]))
+        try:
+            weights = safetensors.torch.load((folder / WEIGHTS).read())
+        except SafetensorError as error:
+            raise UserError(f"{folder / WEIGHTS} is damaged: {error}.") from None
+        load_weights(model, weights, f"The weights in {folder}")
+        details = (manifest[key] for key in ("working_size", "config", "provenance"))
+        return cls(network, model.eval(), *details)
+
+
+def read_bundle_manifest(folder: Location) -> dict[str, Any]:
+    return read_manifest(folder, KIND, FORMAT)
+
+
+def copy_bundle(source: Location, target: Location) -> None:
+    read_bundle_manifest(source)
+    (target / MANIFEST).delete()
+    for name in (WEIGHTS, MANIFEST):
+        (target / name).write((source / name).read())
+
+
+def load_weights(module: nn.Module, weights: dict[str, Tensor], label: str) -> None:
+    """Strictly: a missing, extra or misshapen tensor is refused by name."""
+    own = module.state_dict()
+    faults = [f"{name} is missing" for name in own if name not in weights]
+    faults += [f"{name} is extra" for name in weights if name not in own]
+    faults += [
+        f"{name} is {list(weights[name].shape)}, not {list(own[name].shape)}"
+        for name in own
+        if name in weights and weights[name].shape != own[name].shape
+    ]
+    if faults:
+        raise UserError(f"{label} do not fit the network: {abridge(faults, 3, '; ')}.")
+    module.load_state_dict(weights)

@@ -1,0 +1,6 @@
+"""The networks, by the name that configs and bundles use."""
+
+from raydehaze.models.base import Model
+from raydehaze.models.sgdn.network import Sgdn
+
+MODELS: dict[str, type[Model]] = {"sgdn": Sgdn}

@@ -1,0 +1,23 @@
+"""What every shippable model offers."""
+
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+
+class Model(nn.Module):
+    """A network that a bundle can rebuild from its `architecture`, a frozen dataclass."""
+
+    schema: ClassVar[type]
+    size_multiple: int = 1
+
+    def __init__(self, architecture: Any) -> None:
+        super().__init__()
+        self.architecture = architecture
+
+    def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
+        """Nx3xHxW RGB in [0, 1], with sides that divide by `size_multiple`, to its result.
+
+        Only models that sample use `steps` and `seed`.
+        """
+        raise NotImplementedError

@@ -1,0 +1,67 @@
+"""The backbone's large-kernel attention block."""
+
+import torch
+from torch import Tensor, nn
+
+from raydehaze.models.depthwise import DepthwiseConv
+
+
+class ChannelNorm(nn.LayerNorm):
+    """LayerNorm over the channels of NxCxHxW. The permutes are free in channels-last."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class FeedForward(nn.Sequential):
+    def __init__(self, width: int) -> None:
+        super().__init__(
+            DepthwiseConv(width, 3),
+            nn.Conv2d(width, 4 * width, 1),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(4 * width, width, 1),
+            DepthwiseConv(width, 3),
+        )
+
+
+def _kernel_branch(width: int, size: int, dilation: int) -> nn.Sequential:
+    """One half of "widen to 2C and split", kept apart so that no strided copy is needed."""
+    return nn.Sequential(
+        nn.Conv2d(width, width, 1, bias=False),
+        DepthwiseConv(width, 3, bias=False),
+        DepthwiseConv(width, size, dilation, bias=False),  # The next bias covers it.
+        nn.Conv2d(width, width // 2, 1),
+    )
+
+
+class SelectiveKernelAttention(nn.Module):
+    """Chooses, pixel by pixel, between a near and a far view of the input."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.near = _kernel_branch(width, 5, dilation=1)
+        self.far = _kernel_branch(width, 7, dilation=3)
+        self.select = nn.Conv2d(2, 2, 7, padding=3)
+        self.project = nn.Conv2d(width // 2, width, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        near, far = self.near(features), self.far(features)
+        mean = (near + far).mean(1) / 2
+        peak = torch.maximum(near, far).float().amax(1)  # The bf16 reduction is not vectorised.
+        summary = torch.stack([mean, peak.to(mean.dtype)], -1).permute(0, 3, 1, 2)
+        choice = self.select(summary).sigmoid()
+        return self.project(torch.addcmul(near * choice[:, :1], far, choice[:, 1:]))
+
+
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.attention_norm = ChannelNorm(width)
+        self.attention = SelectiveKernelAttention(width)
+        self.feed_forward_norm = ChannelNorm(width)
+        self.feed_forward = FeedForward(width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        normed = self.attention_norm(features)
+        features = torch.addcmul(features, normed, self.attention(normed))
+        return features + self.feed_forward(self.feed_forward_norm(features))

@@ -1,0 +1,101 @@
+"""SGDN: a shared encoder over two colour spaces, and a light decoder."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from raydehaze.config.fields import setting
+from raydehaze.errors import UserError
+from raydehaze.imaging.colour import FROM_RGB
+from raydehaze.models.base import Model
+from raydehaze.models.sgdn.blocks import Block
+from raydehaze.models.sgdn.bridge import HEADS, GuidanceBridge, enhance_colour
+
+
+@dataclass(frozen=True)
+class SgdnArchitecture:
+    width: int = setting(32, "Channels at full size, doubled at each level.", least=HEADS)
+    encoder_depths: tuple[int, int, int, int] = setting(
+        (4, 4, 6, 8), "Encoder blocks at each level, from full size down.", least=0
+    )
+    decoder_depths: tuple[int, int, int, int] = setting(
+        (2, 2, 2, 2), "Decoder blocks at each level, from full size down.", least=0
+    )
+    colour_spaces: Literal["rgb+ycbcr", "rgb+yuv", "rgb+hsv", "rgb", "ycbcr"] = setting(
+        "rgb+ycbcr", "The streams. With one there is no bridge and no colour module."
+    )
+    bridge: bool = setting(True, "The bi-colour guidance bridge (BGB).")
+    phase_module: bool = setting(True, "Phase integration (PIM) inside the bridge.")
+    attention_module: bool = setting(True, "Interaction attention (IAM) inside the bridge.")
+    colour_module: bool = setting(True, "Colour enhancement (CEM); otherwise the streams add.")
+
+    def __post_init__(self) -> None:
+        if self.width % HEADS:
+            raise UserError(f"model.width must be a multiple of {HEADS}, not {self.width}.")
+
+
+def _levels(widths: list[int], depths: tuple[int, ...]) -> nn.ModuleList:
+    return nn.ModuleList(
+        nn.Sequential(*(Block(width) for _ in range(depth)))
+        for width, depth in zip(widths, depths, strict=True)
+    )
+
+
+class Sgdn(Model):
+    schema = SgdnArchitecture
+    size_multiple = 8
+
+    def __init__(self, architecture: SgdnArchitecture) -> None:
+        super().__init__(architecture)
+        self.spaces = architecture.colour_spaces.split("+")
+        paired = len(self.spaces) == 2
+        self.enhances_colour = paired and architecture.colour_module
+        widths = [architecture.width << level for level in range(4)]
+        upper = widths[:-1]
+        self.stem = nn.Conv2d(3, widths[0], 3, padding=1, padding_mode="replicate")
+        self.encoder = _levels(widths, architecture.encoder_depths)
+        self.bridges = nn.ModuleList(
+            GuidanceBridge(width, architecture.phase_module, architecture.attention_module)
+            for width in (upper if paired and architecture.bridge else [])
+        )
+        self.downs = nn.ModuleList(nn.Conv2d(width, 2 * width, 2, stride=2) for width in upper)
+        self.decoder = _levels(widths, architecture.decoder_depths)
+        self.ups = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(2 * width, 4 * width, 1), nn.PixelShuffle(2)) for width in upper
+        )
+        self.heads = nn.ModuleList(nn.Conv2d(width, 3, 3, padding=1) for width in upper)
+
+    def forward(self, hazy: Tensor) -> list[Tensor]:
+        """Nx3xHxW RGB in [0, 1] to fp32 estimates at scales 1, 1/2 and 1/4."""
+        features, skips = self._encode(hazy)
+        features = self.decoder[-1](features)
+        estimates: list[Tensor] = []
+        for level in (2, 1, 0):
+            features = self.decoder[level](self.ups[level](features) + skips[level])
+            estimates.insert(0, self.heads[level](features).float())
+        return [hazy + estimates[0], *estimates[1:]]
+
+    def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
+        return self(hazy)[0]
+
+    def _encode(self, hazy: Tensor) -> tuple[Tensor, list[Tensor]]:
+        images = torch.cat([FROM_RGB[space](hazy) for space in self.spaces]) * 2 - 1
+        streams = self.encoder[0](self.stem(images.contiguous(memory_format=torch.channels_last)))
+        skips = []
+        for level, down in enumerate(self.downs):
+            if self.bridges:
+                guidance, gates = self.bridges[level](streams)
+                skips.append(self._add_streams(guidance))  # U_mix
+                streams = down(streams + guidance) * gates
+            else:
+                skips.append(self._add_streams(streams))
+                streams = down(streams)
+            streams = self.encoder[level + 1](streams)
+        if self.enhances_colour:
+            return enhance_colour(*streams.chunk(2)), skips
+        return self._add_streams(streams), skips
+
+    def _add_streams(self, streams: Tensor) -> Tensor:
+        return streams if len(self.spaces) == 1 else torch.add(*streams.chunk(2))

@@ -1,0 +1,19 @@
+# A narrow SGDN that is useful after minutes on a CPU. Haze is smooth and wide, so it works on
+# shrunken images, and its correction is carried to full size.
+base: sgdn
+model:
+  width: 16
+  encoder_depths: [1, 1, 1, 1]
+  decoder_depths: [1, 1, 1, 1]
+data:
+  crop: 96
+  working_size: 128
+  zoom: 1.35
+train:
+  steps: 3000
+  lr: 1.5e-3
+  warmup: 0.02
+  ema_decay: 0.995
+  validate_every: null
+run:
+  register: sgdn-small

@@ -1,0 +1,23 @@
+"""What to optimise, by the `network` that a config names."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from raydehaze.config.fields import build
+from raydehaze.config.files import read_config
+from raydehaze.config.schema import Config
+from raydehaze.errors import UserError, suggest
+from raydehaze.recipes.base import Recipe
+from raydehaze.recipes.supervised import SupervisedRecipe
+
+RECIPES: dict[str, type[Recipe]] = {"sgdn": SupervisedRecipe}
+
+
+def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
+    """A preset or YAML file, with dotted overrides, checked against its recipe's schema."""
+    values = read_config(name, overrides or {})
+    if "network" not in values:
+        raise UserError(f"{name} names no network. Start it with a line such as 'base: sgdn'.")
+    if (network := str(values["network"])) not in RECIPES:
+        raise UserError(f"network cannot be '{network}'. {suggest(network, RECIPES)}")
+    return build(RECIPES[network].schema, values)

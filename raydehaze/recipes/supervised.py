@@ -1,0 +1,57 @@
+"""SGDN's training: image losses at three scales (Eq. 9)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.nn import functional
+
+from raydehaze.config.fields import setting
+from raydehaze.config.schema import Config
+from raydehaze.errors import UserError
+from raydehaze.models.base import Model
+from raydehaze.models.sgdn.blocks import Block
+from raydehaze.models.sgdn.network import Sgdn, SgdnArchitecture
+from raydehaze.recipes.base import Forward, Recipe
+from raydehaze.recipes.image_losses import ImageLoss
+
+
+@dataclass(frozen=True)
+class MultiScaleLoss(ImageLoss):
+    half_scale: float = setting(1.0, "Weight of all terms at half size.", least=0)
+    quarter_scale: float = setting(1.0, "Weight of all terms at quarter size.", least=0)
+
+    def __post_init__(self) -> None:
+        if not (self.l1 or self.ssim or self.fourier):
+            raise UserError("There is no loss: set loss.l1, loss.ssim or loss.fourier above 0.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SgdnConfig(Config):
+    model: SgdnArchitecture
+    loss: MultiScaleLoss
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.data.check_crop(Sgdn.size_multiple)
+
+
+class SupervisedRecipe(Recipe):
+    schema = SgdnConfig
+    repeated_blocks = (Block,)
+
+    def __init__(self, config: SgdnConfig, inputs: Mapping[str, Model]) -> None:
+        self.network = Sgdn(config.model)
+        self.loss = config.loss
+
+    def losses(self, forward: Forward, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        weights = (1.0, self.loss.half_scale, self.loss.quarter_scale)
+        totals: dict[str, Tensor] = {}
+        for level, estimate in enumerate(forward(batch["hazy"])):
+            clear = functional.avg_pool2d(batch["clear"], 1 << level)
+            for name, term in self.loss.terms(estimate, clear).items():
+                totals[name] = weights[level] * term + totals.get(name, 0)
+        return totals
+
+    def assemble(self, network: Sgdn) -> Model:
+        return network

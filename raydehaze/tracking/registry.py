@@ -1,0 +1,96 @@
+"""Puts bundles into the MLflow model registry, and gets them back."""
+
+import re
+import shutil
+import tempfile
+import warnings
+from pathlib import Path
+
+import mlflow
+from mlflow.exceptions import MlflowException
+from mlflow.models import ModelSignature
+from mlflow.types import ParamSchema, ParamSpec
+
+from raydehaze.errors import UserError, suggest
+from raydehaze.inference.bundle import copy_bundle
+from raydehaze.storage import Location
+from raydehaze.tracking.runs import TrackedRun
+from raydehaze.tracking.store import as_global_store, open_client
+
+_PACKAGE = Path(__file__).parents[1]
+_BUNDLE = "artifacts/bundle"
+_MODEL_URI = re.compile(r"models:/(?P<name>[^/@]+)(/(?P<version>\d+|latest)|@(?P<alias>[^/@]+))")
+# Stated, because MLflow's guess pins local builds such as `+cpu` and misses Pillow.
+_REQUIREMENTS = [
+    "mlflow>=3.19,<4",
+    "numpy>=2",
+    "pillow>=11",
+    "pyarrow>=21",
+    "safetensors>=0.6",
+    "torch>=2.11",
+]
+
+
+def register(run: TrackedRun, bundle: Location, name: str) -> str:
+    """Register the bundle with the code that runs it, once per run and name."""
+    client = run.client
+    for version in client.search_model_versions(f"run_id = '{run.id}'"):
+        if version.name == name:
+            return f"models:/{name}/{version.version}"
+    with tempfile.TemporaryDirectory() as scratch:
+        staged, code, model = (Path(scratch) / part for part in ("bundle", "raydehaze", "model"))
+        copy_bundle(bundle, Location.of(staged))
+        shutil.copytree(_PACKAGE, code, ignore=shutil.ignore_patterns("__pycache__"))
+        parameters = ParamSchema([ParamSpec("steps", "long", 0), ParamSpec("seed", "long", 0)])
+        with warnings.catch_warnings(action="ignore"):
+            mlflow.pyfunc.save_model(
+                str(model),
+                python_model=str(_PACKAGE / "tracking" / "pyfunc_model.py"),
+                code_paths=[str(code)],
+                artifacts={"bundle": str(staged)},
+                signature=ModelSignature(params=parameters),
+                pip_requirements=_REQUIREMENTS,
+            )
+        client.log_artifacts(run.id, str(model), "model")
+    try:
+        client.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    source = f"{client.get_run(run.id).info.artifact_uri}/model"
+    return f"models:/{name}/{client.create_model_version(name, source, run.id).version}"
+
+
+def pin(uri: str) -> str:
+    """`models:/NAME/VERSION` for what an alias or `latest` names now."""
+    if not (parts := _MODEL_URI.fullmatch(uri)):
+        raise UserError(f"Write '{uri}' as models:/NAME/VERSION or models:/NAME@ALIAS.")
+    client, name = open_client(create=False), parts["name"]
+    try:
+        model = client.get_registered_model(name)
+    except MlflowException:
+        known = [each.name for each in client.search_registered_models()]
+        hint = suggest(name, known) if known else "The registry is empty."
+        raise UserError(f"No model is registered as '{name}'. {hint}") from None
+    newest = max((int(each.version) for each in model.latest_versions), default=0)
+    version = model.aliases.get(parts["alias"]) if parts["alias"] else parts["version"]
+    try:
+        found = client.get_model_version(name, newest if version == "latest" else version or 0)
+    except MlflowException:
+        aliases = ", ".join(model.aliases) or "none"
+        raise UserError(
+            f"{uri} does not exist. The newest version is models:/{name}/{newest}; "
+            f"aliases: {aliases}."
+        ) from None
+    return f"models:/{name}/{found.version}"
+
+
+def download_bundle(uri: str, folder: Path) -> Location:
+    name, version = pin(uri).removeprefix("models:/").split("/")
+    source = open_client().get_model_version_download_uri(name, version)
+    try:
+        with as_global_store():
+            path = mlflow.artifacts.download_artifacts(f"{source}/{_BUNDLE}", dst_path=str(folder))
+    except (MlflowException, OSError) as error:
+        raise UserError(f"{uri} holds no raydehaze bundle that can be read: {error}") from None
+    return Location.of(path)

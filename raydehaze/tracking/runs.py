@@ -1,0 +1,81 @@
+"""One training run in MLflow, across any number of restarts."""
+
+import time
+from collections.abc import Mapping
+from types import TracebackType
+from typing import Any, Self
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+from mlflow.exceptions import MlflowException
+from PIL import Image
+
+from raydehaze.config.fields import flatten
+from raydehaze.tracking.store import experiment_id
+from raydehaze.training.job import Report
+
+
+class TrackedRun:
+    """A context manager that ends the run with the status that fits how the block ended."""
+
+    def __init__(self, client: MlflowClient, run_id: str) -> None:
+        self.client, self.id = client, run_id
+        keys = client.get_run(run_id).data.metrics
+        # A resumed run repeats the steps since its checkpoint, and MLflow would keep both.
+        self._last_steps = {
+            key: max(point.step for point in client.get_metric_history(run_id, key)) for key in keys
+        }
+
+    @classmethod
+    def open(
+        cls,
+        client: MlflowClient,
+        run_id: str | None,
+        name: str,
+        config: Mapping[str, Any],
+        tags: Mapping[str, Any],
+    ) -> Self:
+        """The run with this id if the store has it, and otherwise a new one."""
+        if run_id is None or not _is_active(client, run_id):
+            experiment = experiment_id(client, config["run"]["experiment"])
+            text_tags = {key: str(value) for key, value in tags.items()}
+            run_id = client.create_run(experiment, tags=text_tags, run_name=name).info.run_id
+            params = [Param(key, str(value)) for key, value in flatten(config).items()]
+            client.log_batch(run_id, params=params)
+            client.log_dict(run_id, dict(config), "config.yaml")
+        return cls(client, run_id)
+
+    def __enter__(self) -> Self:
+        self.client.update_run(self.id, "RUNNING")
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
+    ) -> None:
+        failed = "FAILED" if kind and issubclass(kind, Exception) else "KILLED"
+        self.client.set_terminated(self.id, failed if kind else "FINISHED")
+
+    def log(self, report: Report, prefix: str = "") -> None:
+        if not self.log_metrics({prefix + k: v for k, v in report.metrics.items()}, report.step):
+            return
+        for number, picture in enumerate(report.pictures):
+            name = f"{prefix}pictures/step-{report.step:09}-{number}.jpg"
+            self.client.log_image(self.id, Image.fromarray(picture), name)
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int) -> bool:
+        """Whether any of them was new."""
+        now = int(time.time() * 1000)
+        fresh = {k: value for k, value in metrics.items() if step > self._last_steps.get(k, -1)}
+        if fresh:
+            self.client.log_batch(self.id, [Metric(k, v, now, step) for k, v in fresh.items()])
+            self._last_steps |= dict.fromkeys(fresh, step)
+        return bool(fresh)
+
+
+def _is_active(client: MlflowClient, run_id: str) -> bool:
+    try:
+        return bool(client.get_run(run_id).info.lifecycle_stage == "active")
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return False

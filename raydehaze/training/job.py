@@ -1,0 +1,40 @@
+"""What goes into the loop, and what comes out of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from raydehaze.config.schema import Config
+from raydehaze.data.dataset import DatasetRef
+from raydehaze.imaging.files import Pixels
+from raydehaze.storage import Location
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    dataset: DatasetRef
+    folder: Location  # For checkpoints and the best weights.
+    start_from: Location | None = None  # A bundle, for `train.init_from`.
+    inputs: dict[str, Location] = field(default_factory=dict)  # Bundles that the recipe needs.
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Report:
+    step: int
+    progress: float  # From 0 to 1.
+    metrics: dict[str, float] = field(default_factory=dict)
+    pictures: list[Pixels] = field(default_factory=list)
+
+
+Tracker = Callable[[Report], None]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    steps: int
+    resumed_from: int | None
+    best: Location  # A bundle.
+    best_step: int
+    metrics: dict[str, float]  # The validation scores of the best weights.

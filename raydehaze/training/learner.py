@@ -1,0 +1,111 @@
+"""One optimiser step, with the state that it changes."""
+
+import contextlib
+import copy
+import importlib.util
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from raydehaze.config.schema import TrainConfig
+from raydehaze.data.feed import Batch
+from raydehaze.imaging.tensors import to_tensor
+from raydehaze.inference.compute import Compute
+from raydehaze.recipes.base import Recipe
+from raydehaze.training import schedule
+from raydehaze.training.runtime import Runtime
+
+_STEPS_WORTH_COMPILING, _MINUTES_WORTH_COMPILING = 5000, 15
+
+
+class Learner:
+    def __init__(self, recipe: Recipe, train: TrainConfig, runtime: Runtime) -> None:
+        self.recipe, self.train, self.runtime = recipe, train, runtime
+        self.compute = Compute.choose(runtime.device, train.precision)
+        self.network = self.compute.place(recipe.network).train()
+        # Copied before compiling: validation meets many sizes, and each would compile anew.
+        self.average = copy.deepcopy(self.network).requires_grad_(False).eval()
+        self._weights = [p for p in self.network.parameters() if p.requires_grad]
+        trained = zip(self.average.parameters(), self.network.parameters(), strict=True)
+        self._averages = [mean for mean, weight in trained if weight.requires_grad]
+        self.optimiser = torch.optim.AdamW(
+            self._weights, train.lr, weight_decay=train.weight_decay, fused=True
+        )
+        if _compiles(train, runtime.device):
+            for module in self.network.modules():
+                if isinstance(module, recipe.repeated_blocks):
+                    module.compile(dynamic=False)
+        self._parallel: nn.Module = self.network
+        if runtime.world_size > 1:
+            self._parallel = DistributedDataParallel(self.network)
+
+    def step(self, batch: Batch, step: int, progress: float) -> dict[str, float] | None:
+        """The global batch's loss terms. None, on all ranks, if the step was not finite."""
+        self.optimiser.zero_grad()
+        terms = self._accumulate_gradients(batch)
+        norm = nn.utils.clip_grad_norm_(
+            self._weights, self.train.clip_norm or torch.inf, foreach=True
+        )
+        losses = self.runtime.sum(torch.stack(list(terms.values())))
+        values = torch.cat([losses, norm[None]]).cpu()
+        if not values.isfinite().all():
+            return None
+        rate = schedule.learning_rate(self.train, progress)
+        self.optimiser.param_groups[0]["lr"] = rate
+        self.optimiser.step()
+        with torch.no_grad():
+            share = 1 - schedule.ema_decay(self.train, step)
+            torch._foreach_lerp_(self._averages, self._weights, share)  # type: ignore[arg-type]
+        *means, gradient_norm = values.tolist()
+        metrics = {f"loss/{name}": mean for name, mean in zip(terms, means, strict=True)}
+        return metrics | {"loss/total": sum(means), "gradient_norm": gradient_norm, "lr": rate}
+
+    def _accumulate_gradients(self, batch: Batch) -> dict[str, Tensor]:
+        count = len(batch["seed"])
+        size = self.train.micro_batch or count
+        totals: dict[str, Tensor] = {}
+        for start in range(0, count, size):
+            part = {
+                name: torch.tensor(values[start : start + size])
+                if name == "seed"
+                else to_tensor(values[start : start + size], self.runtime.device)
+                for name, values in batch.items()
+            }
+            # Weighing by samples keeps the global mean exact when ranks or parts are uneven.
+            share = len(part["seed"]) / self.train.batch_size
+            with self._gradient_sync(start + size >= count):
+                terms = self.recipe.losses(self._forward, part)
+                loss = torch.stack(list(terms.values())).sum()
+                (loss * (share * self.runtime.world_size)).backward()  # DDP divides by the ranks.
+            totals = {name: t.detach() * share + totals.get(name, 0) for name, t in terms.items()}
+        return totals
+
+    def _forward(self, *inputs: Tensor) -> Any:
+        with self.compute.autocast():
+            return self._parallel(*inputs)
+
+    def _gradient_sync(self, wanted: bool) -> contextlib.AbstractContextManager[Any]:
+        if wanted or not isinstance(self._parallel, DistributedDataParallel):
+            return contextlib.nullcontext()
+        return self._parallel.no_sync()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._parts().items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        return {"network": self.network, "average": self.average, "optimiser": self.optimiser}
+
+
+def _compiles(train: TrainConfig, device: torch.device) -> bool:
+    if train.compile is not None:
+        return train.compile
+    steps, minutes = train.steps or torch.inf, train.minutes or torch.inf
+    is_long = steps >= _STEPS_WORTH_COMPILING and minutes >= _MINUTES_WORTH_COMPILING
+    return device.type == "cuda" and is_long and importlib.util.find_spec("triton") is not None

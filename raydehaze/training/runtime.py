@@ -1,0 +1,53 @@
+"""Where the loop runs: its rank, its device, its batches and its peers."""
+
+import ctypes
+import itertools
+import platform
+from collections.abc import Iterator
+from typing import TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from raydehaze.data.feed import Batch, Feed
+
+T = TypeVar("T")
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+class Runtime:
+    """Reads batches in this process. Its peers are those of torch's process group, if any."""
+
+    def __init__(self, device: torch.device | str = "cpu") -> None:
+        self.device = torch.device(device)
+        grouped = distributed.is_initialized()
+        self.rank = distributed.get_rank() if grouped else 0
+        self.world_size = distributed.get_world_size() if grouped else 1
+
+    def batches(self, feed: Feed, start: int, stop: int | None) -> Iterator[Batch]:
+        """One batch a step from `start` on, up to `stop` if the run's length is known."""
+        steps = itertools.count(start) if stop is None else range(start, stop)
+        return (feed.load([step]) for step in steps)
+
+    def sum(self, values: Tensor) -> Tensor:
+        if self.world_size > 1:
+            distributed.all_reduce(values)
+        return values
+
+    def gather(self, items: list[T]) -> list[T]:
+        if self.world_size == 1:
+            return items
+        gathered: list[list[T]] = [[] for _ in range(self.world_size)]
+        distributed.all_gather_object(gathered, items)
+        return [item for part in gathered for item in part]
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing activations back to the kernel, only to fault them in next step.
+
+    This lasts for the life of the process, so it is for processes that do nothing but train.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        library = ctypes.CDLL(None)
+        library.mallopt(_M_TRIM_THRESHOLD, -1)
+        library.mallopt(_M_MMAP_MAX, 0)

@@ -1,0 +1,1 @@
+"""One public function per verb. Each returns what `--json` prints."""

@@ -1,0 +1,47 @@
+"""`inspect`: what a config, a model or a dataset is."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from raydehaze.config.fields import to_plain
+from raydehaze.config.files import shipped
+from raydehaze.data import dataset
+from raydehaze.data.sources import scan
+from raydehaze.errors import UserError
+from raydehaze.evaluation.cost import count_macs, count_parameters
+from raydehaze.inference import bundle
+from raydehaze.inference.baselines import BASELINES
+from raydehaze.models.base import Model
+from raydehaze.recipes import RECIPES, load_config
+from raydehaze.storage import Location, stored_kind
+from raydehaze.workflows.models import is_registered, load_bundle
+
+
+def inspect(target: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    if (kind := _kind(target)) == "config":
+        config = load_config(target, overrides)
+        recipe = RECIPES[config.network](config, {})
+        return {"kind": kind, **_cost(recipe.assemble(recipe.network)), "config": to_plain(config)}
+    if overrides:
+        raise UserError(f"KEY=VALUE applies to a config, and {target} is not one.")
+    if kind == bundle.KIND:
+        loaded = load_bundle(target)
+        details = {"provenance": loaded.provenance, "config": loaded.config}
+        return {"kind": "model", **_cost(loaded.model), **details}
+    if kind == dataset.KIND:
+        return dataset.read_dataset_manifest(Location.of(target))
+    pairing = scan(Location.of(target)).pairing
+    return {"kind": "images", "pairs": len(pairing.matches), "orphans": pairing.orphans}
+
+
+def _kind(target: str) -> str:
+    if is_registered(target) or target in BASELINES:
+        return bundle.KIND
+    if target in shipped("presets") or (location := Location.of(target)).is_file():
+        return "config"
+    # Nothing there at all is most likely a misspelt preset.
+    return stored_kind(location) or ("images" if "/" in target or location.files() else "config")
+
+
+def _cost(model: Model) -> dict[str, int]:
+    return {"parameters": count_parameters(model), "macs": count_macs(model)}

@@ -1,0 +1,46 @@
+"""Resolves a MODEL argument. A bundle loads without MLflow or Ray."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from raydehaze.errors import UserError
+from raydehaze.inference.baselines import BASELINES
+from raydehaze.inference.bundle import Bundle
+from raydehaze.inference.compute import Compute
+from raydehaze.inference.dehazer import Dehazer
+from raydehaze.storage import MANIFEST, Location
+
+
+def is_registered(model: str) -> bool:
+    return model.startswith("models:")
+
+
+@contextmanager
+def bundle_folder(model: str) -> Iterator[Location]:
+    """Where the model's bundle can be read, for as long as the block runs."""
+    if is_registered(model):
+        from raydehaze.tracking.registry import download_bundle
+
+        with tempfile.TemporaryDirectory() as scratch:
+            yield download_bundle(model, Path(scratch))
+    elif (Location.of(model) / MANIFEST).is_file():
+        yield Location.of(model)
+    else:
+        raise UserError(
+            f"'{model}' is not a model. Give a bundle folder or URI, models:/NAME/VERSION, "
+            f"models:/NAME@ALIAS or a baseline ({', '.join(BASELINES)})."
+        )
+
+
+def load_bundle(model: str) -> Bundle:
+    if model in BASELINES:
+        return Bundle(model, BASELINES[model](None))
+    with bundle_folder(model) as folder:
+        return Bundle.load(folder)
+
+
+def load_dehazer(model: str, device: str = "auto", precision: str = "auto") -> Dehazer:
+    compute, bundle = Compute.choose(device, precision), load_bundle(model)
+    return Dehazer(bundle.model, bundle.working_size, compute)

@@ -1,0 +1,113 @@
+"""Reads a pipeline file, and checks all of it before any stage runs."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from raydehaze.config.fields import Typed, flatten
+from raydehaze.config.files import locate, overlay, read_yaml
+from raydehaze.config.schema import check_name
+from raydehaze.errors import UserError, suggest
+from raydehaze.recipes import load_config
+from raydehaze.workflows.dehaze import dehaze
+from raydehaze.workflows.evaluate import evaluate
+from raydehaze.workflows.prepare import prepare
+from raydehaze.workflows.samples import samples
+from raydehaze.workflows.train import train
+
+VERBS: dict[str, Callable[..., dict[str, Any]]] = {
+    function.__name__: function for function in (samples, prepare, train, evaluate, dehaze)
+}
+_REFERENCE = re.compile(r"\$\{([^{}]*)\}")
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    verb: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    name: str
+    params: dict[str, Any]
+    stages: list[Stage]
+
+
+def load_pipeline(name: str, overrides: Mapping[str, Any]) -> Pipeline:
+    """An override sets a param of that name, or else that config key in every train stage."""
+    path = locate(name, "pipelines")
+    values = read_yaml(path)
+    params, listed = values.pop("params", None) or {}, values.pop("stages", None)
+    if values or not isinstance(params, dict) or not isinstance(listed, dict):
+        raise UserError(f"{path} must hold 'stages:' and optionally 'params:', each a mapping.")
+    config_keys = {key: value for key, value in overrides.items() if key not in params}
+    params |= {key: value for key, value in overrides.items() if key in params}
+    if missing := [key for key, value in params.items() if value is None]:
+        raise UserError(f"This pipeline needs a value for {missing[0]}: add {missing[0]}=VALUE.")
+    stages: list[Stage] = []
+    for stage_name, body in listed.items():
+        stage = _read_stage(str(stage_name), body, config_keys, path.parent)
+        _check(stage, params, [earlier.name for earlier in stages])
+        stages.append(stage)
+    if config_keys and all(stage.verb != "train" for stage in stages):
+        typed = next(iter(config_keys))
+        raise UserError(f"Unknown param '{typed}'. {suggest(typed, params) if params else ''}")
+    return Pipeline(path.stem, params, stages)
+
+
+def resolve(value: Any, lookup: Callable[[str], Any]) -> Any:
+    """Replace each `${name}`. A value that is one whole reference keeps its type."""
+    if isinstance(value, dict):
+        return {key: resolve(item, lookup) for key, item in value.items()}
+    if isinstance(value, list):
+        return [resolve(item, lookup) for item in value]
+    if not isinstance(value, str) or isinstance(value, Typed):
+        return value
+    if whole := _REFERENCE.fullmatch(value):
+        return lookup(whole[1])
+    return _REFERENCE.sub(lambda reference: str(lookup(reference[1])), value)
+
+
+def _read_stage(name: str, body: Any, config_keys: Mapping[str, Any], beside: Path) -> Stage:
+    check_name("A stage's name", name)
+    if not isinstance(body, dict) or body.get("verb") not in list(VERBS):
+        typed = body.get("verb", "") if isinstance(body, dict) else ""
+        raise UserError(f"The stage '{name}' needs a 'verb:'. {suggest(str(typed), VERBS)}")
+    verb, arguments = body["verb"], {key: body[key] for key in body if key != "verb"}
+    if verb == "train":
+        if not isinstance(own := arguments.get("overrides") or {}, dict):
+            raise UserError(f"In the stage '{name}', write overrides as 'key: value' lines.")
+        arguments["overrides"] = overlay(flatten(own), config_keys)
+        if "${" not in (config := str(arguments.get("config", "${"))):
+            arguments["config"] = str(locate(config, "presets", beside))
+    return Stage(name, verb, arguments)
+
+
+def _check(stage: Stage, params: Mapping[str, Any], earlier: list[str]) -> None:
+    signature = inspect.signature(VERBS[stage.verb])
+    try:
+        signature.bind(**stage.arguments)
+    except TypeError as error:
+        takes = ", ".join(signature.parameters)
+        raise UserError(f"The stage '{stage.name}': {error}. {stage.verb} takes {takes}.") from None
+
+    def lookup(reference: str) -> Any:
+        if reference in params:
+            return params[reference]
+        if reference != "folder" and reference.partition(".")[0] not in earlier:
+            known = ["folder", *params, *(f"{name}.FIELD" for name in earlier)]
+            raise UserError(
+                f"The stage '{stage.name}' uses the unknown ${{{reference}}}. "
+                + suggest(reference, known)
+            )
+        return "later"
+
+    arguments = resolve(stage.arguments, lookup)
+    if stage.verb == "train":
+        known = {key: value for key, value in arguments["overrides"].items() if value != "later"}
+        load_config(arguments["config"], known)

@@ -1,0 +1,94 @@
+"""`run`: a pipeline's stages in order, skipping those whose inputs and outputs are unchanged."""
+
+import functools
+import re
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from raydehaze.cluster import session
+from raydehaze.config.fields import convert, flatten, to_plain
+from raydehaze.errors import UserError, suggest
+from raydehaze.inference.baselines import BASELINES
+from raydehaze.recipes import load_config
+from raydehaze.storage import Location, digest, home
+from raydehaze.tracking.registry import pin
+from raydehaze.tracking.store import tracking_uri
+from raydehaze.workflows.models import is_registered
+from raydehaze.workflows.pipeline import VERBS, Stage, load_pipeline, resolve
+from raydehaze.workflows.progress import console
+
+_INPUTS = ("source", "data", "images", "model", "models", "data.uri", "train.init_from")
+_OUTPUTS = ("out", "dataset", "bundle", "model")
+
+
+def run(pipeline: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    loaded = load_pipeline(pipeline, overrides or {})
+    folder = home() / "pipelines" / loaded.name
+    known = dict(loaded.params)
+    stages = []
+    with session.scope():
+        for stage in loaded.stages:
+            lookup = functools.partial(_lookup, known | {"folder": (folder / stage.name).uri})
+            arguments = resolve(stage.arguments, lookup)
+            result, skipped = _run_stage(
+                loaded.name, Stage(stage.name, stage.verb, arguments), folder
+            )
+            known |= flatten({stage.name: result})
+            stages.append(
+                {"name": stage.name, "verb": stage.verb, "skipped": skipped, "result": result}
+            )
+            if result.get("failed"):
+                break
+    return {"stages": stages, "failed": stages[-1]["result"].get("failed", []) if stages else []}
+
+
+def _lookup(known: Mapping[str, Any], reference: str) -> Any:
+    if reference not in known:
+        raise UserError(f"${{{reference}}} has no value. {suggest(reference, known)}")
+    return known[reference]
+
+
+def _run_stage(pipeline: str, stage: Stage, folder: Location) -> tuple[dict[str, Any], bool]:
+    arguments = settings = _typed(stage)
+    if stage.verb == "train":
+        settings = flatten(to_plain(load_config(arguments["config"], arguments["overrides"])))
+    key = digest([stage.verb, settings, _stamps(settings, _INPUTS), tracking_uri()])
+    record = folder / ".finished" / f"{stage.name}-{key}.json"
+    if record.is_file():
+        finished = record.read_json()
+        if finished["outputs"] == _stamps(finished["result"], _OUTPUTS):
+            console.print(f"{stage.name}: up to date")
+            return finished["result"], True
+    console.print(f"{stage.name}: running")
+    if stage.verb == "train" and not settings["run.name"]:  # So that a rerun resumes it.
+        name = re.sub(r"[^\w-]", "_", f"{pipeline}-{stage.name}")[:100]
+        arguments["overrides"]["run.name"] = f"{name}-{key[:8]}"
+    result = VERBS[stage.verb](**arguments)
+    if not result.get("failed"):
+        record.write_json({"result": result, "outputs": _stamps(result, _OUTPUTS)})
+    return result, False
+
+
+def _typed(stage: Stage) -> dict[str, Any]:
+    kinds = typing.get_type_hints(VERBS[stage.verb])
+    kinds |= {name: tuple[str, ...] for name, kind in kinds.items() if kind == Sequence[str]}
+    return {
+        name: convert(f"{stage.name}.{name}", value, kinds[name])
+        for name, value in stage.arguments.items()
+    }
+
+
+def _stamps(values: Mapping[str, Any], keys: Sequence[str]) -> list[str]:
+    """The present state of the files, folders and models that these keys name."""
+    named = [values[key] for key in keys if values.get(key)]
+    return [_stamp(one) for each in named for one in ([each] if isinstance(each, str) else each)]
+
+
+def _stamp(name: str) -> str:
+    if not is_registered(name):
+        return name if name in BASELINES else Location.of(name).stamp()
+    try:
+        return pin(name)
+    except UserError:
+        return "missing"
