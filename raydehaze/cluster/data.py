@@ -3,10 +3,11 @@
 import itertools
 import logging
 import pickle
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-import numpy as np
 import ray
 import ray.data
 
@@ -15,17 +16,16 @@ from raydehaze.data.feed import Batch, Feed
 T = TypeVar("T")
 R = TypeVar("R")
 
-_BLOCK_BYTES, _MOST_BLOCK_SAMPLES = 16 << 20, 128
-_BLOCKS_AHEAD = 8
-_BLOCKS_PER_EXECUTION = 1000  # A plan may be endless, and Ray Data lists its tasks in advance.
+_FIRST_SEGMENT_SAMPLES, _MOST_SEGMENT_SAMPLES, _MOST_SEGMENT_BYTES = 32, 512, 192 << 20
+_SEGMENTS_AHEAD = 2
+_BLOCK_SAMPLES = 128
 
 
-def _configure() -> Any:
-    context = ray.data.DataContext.get_current().copy()
-    context.enable_progress_bars = False
-    context.print_on_execution_start = False
+def _quiet(dataset: Any) -> Any:
+    dataset.context.enable_progress_bars = False
+    dataset.context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    return ray.data.DataContext.current(context)
+    return dataset
 
 
 def run_tasks(
@@ -36,34 +36,50 @@ def run_tasks(
     def run(row: dict[str, bytes]) -> dict[str, bytes]:
         return {"result": pickle.dumps(work(pickle.loads(row["task"])))}
 
-    with _configure():
-        rows = [{"task": pickle.dumps(task)} for task in tasks]
-        results = ray.data.from_items(rows, override_num_blocks=len(rows)).map(run, num_gpus=gpus)
-    for batch in results.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
+    rows = [{"task": pickle.dumps(task)} for task in tasks]
+    results = _quiet(ray.data.from_items(rows, override_num_blocks=len(rows)))
+    batches = results.map(run, num_gpus=gpus).iter_batches(
+        batch_size=None, prefetch_batches=0, batch_format="pyarrow"
+    )
+    for batch in batches:
         yield from map(pickle.loads, batch["result"].to_pylist())
 
 
 def stream_batches(feed: Feed, start: int, stop: int | None) -> Iterator[Batch]:
-    """One rank's batches in order, loaded by tasks that stay a bounded way ahead."""
+    """One rank's batches in order, from a few short segments of the plan that load ahead.
+
+    One long execution would do, but while it is held back its scheduler spins, holding the GIL.
+    """
+    segments, size = _segments(feed, start, stop), feed.samples_per_step
+    with ThreadPoolExecutor(_SEGMENTS_AHEAD) as pool:
+        loading = deque([pool.submit(_execute, feed, next(segments))])
+        while loading:
+            blocks = loading.popleft().result()
+            more = itertools.islice(segments, _SEGMENTS_AHEAD - len(loading))
+            loading.extend(pool.submit(_execute, feed, steps) for steps in more)
+            for block in blocks:
+                for row in range(0, len(block["seed"]), size):
+                    yield {name: values[row : row + size] for name, values in block.items()}
+
+
+def _segments(feed: Feed, start: int, stop: int | None) -> Iterator[range]:
+    """They start short, so that the first step comes soon."""
     sample_bytes = 3 * feed.data.crop**2 * len(feed.columns)
-    samples = min(_MOST_BLOCK_SAMPLES, _BLOCK_BYTES // sample_bytes)
-    block_steps = max(1, samples // feed.samples_per_step)
-    block_bytes = block_steps * feed.samples_per_step * sample_bytes
-    span = block_steps * _BLOCKS_PER_EXECUTION
-    for first in itertools.count(start, span) if stop is None else range(start, stop, span):
-        steps = span if stop is None else min(span, stop - first)
-        with _configure():
-            options = ray.data.DataContext.get_current().execution_options
-            options.preserve_order = True
-            options.resource_limits = ray.data.ExecutionResources.for_limits(
-                object_store_memory=_BLOCKS_AHEAD * block_bytes
-            )
-            plan = ray.data.range(steps, override_num_blocks=-(-steps // block_steps))
-            blocks = plan.map_batches(_load, batch_size=None, fn_args=(feed, first))
-        for block in blocks.iter_batches(batch_size=None, prefetch_batches=0):
-            for row in range(0, len(block["seed"]), feed.samples_per_step):
-                yield {name: block[name][row : row + feed.samples_per_step] for name in block}
+    most = min(_MOST_SEGMENT_SAMPLES, _MOST_SEGMENT_BYTES // sample_bytes)
+    samples = _FIRST_SEGMENT_SAMPLES
+    while start != stop:
+        end = start + max(1, min(samples, most) // feed.samples_per_step)
+        yield range(start, end := min(end, stop or end))
+        start, samples = end, min(2 * samples, most)
 
 
-def _load(block: dict[str, np.ndarray[Any, Any]], feed: Feed, first: int) -> Batch:
+def _execute(feed: Feed, steps: range) -> list[Batch]:
+    blocks = min(len(steps), -(-len(steps) * feed.samples_per_step // _BLOCK_SAMPLES))
+    plan = _quiet(ray.data.range(len(steps), override_num_blocks=blocks))
+    plan.context.execution_options.preserve_order = True
+    loaded = plan.map_batches(_load, batch_size=None, fn_args=(feed, steps.start))
+    return list(loaded.iter_batches(batch_size=None, prefetch_batches=0))
+
+
+def _load(block: Batch, feed: Feed, first: int) -> Batch:
     return feed.load((block["id"] + first).tolist())

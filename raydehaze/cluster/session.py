@@ -16,7 +16,6 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from raydehaze.errors import UserError
 
 _EMBEDDED = "raydehaze_embedded"  # A resource that marks a cluster as our own.
-_OBJECT_STORE_BYTES = 2 << 30
 _TOKEN = secrets.token_hex(32)  # One per process: Ray caches the first that it sees.
 _scopes: list[ExitStack] = []
 
@@ -90,7 +89,6 @@ def _embedded() -> Iterator[None]:
                     "local",
                     num_cpus=cores() + 1,  # Training workers share the extra one.
                     resources={_EMBEDDED: 1},
-                    object_store_memory=_OBJECT_STORE_BYTES,
                     include_dashboard=False,
                     logging_level=logging.ERROR,
                     log_to_driver=False,

@@ -58,7 +58,7 @@ class TrainConfig:
     precision: Precision = setting("auto", "`auto` is bf16 where the hardware has it.")
     compile: bool | None = setting(None, "Compile the blocks. By default, in long GPU runs.")
     validate_every: int | None = setting(
-        None, "Steps between validations. By default, ten are spread over the run.", least=1
+        None, "Steps between validations. By default, up to ten in a run.", least=1
     )
     validation_images: int = setting(64, "Most pairs scored in one validation.", least=1)
     checkpoint_every: int = setting(

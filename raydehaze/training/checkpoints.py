@@ -21,6 +21,7 @@ class Position:
     step: int = 0
     seconds: float = 0.0
     skipped_in_a_row: int = 0
+    validated_step: int = 0
     best_step: int = 0
     best_scores: dict[str, float] = field(default_factory=dict)
 

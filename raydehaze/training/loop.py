@@ -80,10 +80,13 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
             before, progress = progress, progress_of(train, position.step, position.seconds)
             _refuse_divergence(position, finished=progress >= 1)
 
-            validates = validation_due(train, position.step, before, progress)
+            validates = validation_due(
+                train, position.step, position.validated_step, before, progress
+            )
             metrics = meter.read() if validates or position.step % train.log_every == 0 else {}
             pictures = []
             if validates:
+                position.validated_step = position.step
                 scores, pictures = validate(
                     recipe, shipped, dataset, train.validation_images, runtime
                 )

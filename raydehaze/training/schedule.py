@@ -5,6 +5,7 @@ import math
 from raydehaze.config.schema import TrainConfig
 
 _VALIDATIONS = 10
+_LEAST_STEPS_BETWEEN_VALIDATIONS = 100
 
 
 def progress_of(train: TrainConfig, step: int, seconds: float) -> float:
@@ -25,10 +26,13 @@ def ema_decay(train: TrainConfig, step: int) -> float:
     return min(train.ema_decay, (1 + step) / (10 + step))
 
 
-def validation_due(train: TrainConfig, step: int, before: float, after: float) -> bool:
+def validation_due(
+    train: TrainConfig, step: int, last_validated: int, before: float, after: float
+) -> bool:
     """After a step that took the progress from `before` to `after`."""
     if after >= 1:
         return True
     if train.validate_every:
         return step % train.validate_every == 0
-    return int(after * _VALIDATIONS + 1e-9) > int(before * _VALIDATIONS + 1e-9)
+    crossed = int(after * _VALIDATIONS + 1e-9) > int(before * _VALIDATIONS + 1e-9)
+    return crossed and step - last_validated >= _LEAST_STEPS_BETWEEN_VALIDATIONS
