@@ -6,6 +6,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,7 +53,7 @@ class Location:
             return cls(str(Path(rest or text).expanduser().resolve()))
         if scheme.lower() != "s3":
             raise UserError(f"{scheme}:// is not supported. Give a folder or an s3:// prefix.")
-        if ":" in rest.partition("/")[0] or "@" in rest.partition("/")[0] or not rest.strip("/"):
+        if not re.fullmatch(r"[\w.-]+", rest.partition("/")[0]):
             raise UserError(
                 "Write S3 locations as s3://BUCKET/PREFIX. Credentials and the server's address "
                 "come from the AWS_* environment variables only."

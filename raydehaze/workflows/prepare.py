@@ -1,6 +1,5 @@
 """`prepare`: image pairs become Parquet shards."""
 
-import uuid
 from contextlib import closing
 from typing import Any
 
@@ -11,7 +10,7 @@ from raydehaze.data import dataset, preparation
 from raydehaze.data.dataset import DatasetRef, read_dataset_manifest
 from raydehaze.data.sources import Source, scan
 from raydehaze.errors import UserError, abridge
-from raydehaze.storage import MANIFEST, Location, stored_kind
+from raydehaze.storage import MANIFEST, Location, digest, stored_kind
 from raydehaze.workflows.progress import console, with_progress
 
 
@@ -63,7 +62,7 @@ def _write(source: Source, folder: Location, skip_bad: bool) -> None:
     folder.check_writable()
     if orphans := source.pairing.orphans:
         console.print(f"{len(orphans)} image(s) are in no pair: {abridge(orphans, 3)}")
-    edition = uuid.uuid4().hex[:8]
+    edition = digest([source.stamp, skip_bad])[:8]  # Two runs at once write the same files.
     tasks = list(preparation.plan_shards(source, folder, edition, skip_bad))
     with session.scope():
         session.connect()
@@ -75,8 +74,9 @@ def _write(source: Source, folder: Location, skip_bad: bool) -> None:
                     results.append(result)
                     if not skip_bad:
                         preparation.refuse_problems(result.problems)
-            preparation.finish(source, folder, results)
+            if not _is_current(source, folder, skip_bad):
+                preparation.finish(source, folder, results)
+                preparation.drop_other_editions(folder, edition)
         except UserError:
             (folder / preparation.SHARDS / edition).delete()
             raise
-    preparation.drop_other_editions(folder, edition)

@@ -1,0 +1,33 @@
+"""How close a trained model's default path is to its own fp32 output, on real images."""
+
+import argparse
+import statistics
+import sys
+
+from timing import verdict
+
+import raydehaze
+from raydehaze.data.sources import scan
+from raydehaze.evaluation.metrics import psnr
+from raydehaze.storage import Location
+
+
+def main() -> bool:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("pairs", help="A folder of hazy/clear pairs.")
+    parser.add_argument("--side", type=int, help="Use only the top-left square of this side.")
+    options = parser.parse_args()
+    fast, exact = (raydehaze.load(options.model, precision=each) for each in ("auto", "fp32"))
+    source = scan(Location.of(options.pairs))
+    part = (slice(options.side),) * 2
+    images = (source.read(match)["hazy"][part] for match in source.pairing.matches)
+    scores = [psnr(fast(hazy), exact(hazy)) for hazy in images]
+    print(
+        f"{fast.compute} against fp32, {len(scores)} images: mean {statistics.mean(scores):.1f} dB"
+    )
+    return verdict("Worst image", min(scores), 50, " dB")
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

@@ -1,0 +1,46 @@
+"""Seconds to dehaze one image with a registered model, through each interface."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+from functools import partial
+
+from skimage import data
+from timing import seconds_of
+
+import raydehaze
+from raydehaze.imaging.files import encode
+from raydehaze.imaging.resize import resize
+from raydehaze.storage import Location
+from raydehaze.tracking.store import as_global_store
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", metavar="models:/NAME/VERSION")
+    model = parser.parse_args().model
+    with as_global_store():
+        import mlflow
+
+        served = mlflow.pyfunc.load_model(model)
+    loaded = raydehaze.load(model)
+    print("| Size | Python | MLflow model | CLI, with start-up and JPEG files |\n|---|---|---|---|")
+    for width, height in [(620, 460), (1920, 1080), (5456, 3632)]:
+        image = resize(data.rocket(), height, width)
+        with tempfile.TemporaryDirectory() as scratch:
+            (file := Location.of(scratch) / "hazy.jpg").write(encode(image, "hazy.jpg"))
+            arguments = ["dehaze", model, file.uri, "--out", f"{scratch}/clear.jpg"]
+            command = [sys.executable, "-m", "raydehaze", *arguments]
+            routes = [
+                partial(loaded, image),
+                partial(served.predict, image),
+                partial(subprocess.run, command, check=True, capture_output=True),
+            ]
+            times = [statistics.median(seconds_of(route, 3)) for route in routes]
+        print(f"| {width}x{height} | " + " | ".join(f"{each:.2f}" for each in times) + " |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""What the benchmarks share: medians, taken in turns, each contender in a process of its own."""
+
+import multiprocessing
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+
+import torch
+
+Work = Callable[[], object]
+
+
+def seconds_of(work: Work, repeats: int, warm_up: int = 1) -> list[float]:
+    times = []
+    for _ in range(warm_up + repeats):
+        start = time.perf_counter()
+        work()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return times[warm_up:]
+
+
+def _measure(make: Callable[[], Work], repeats: int) -> list[float]:
+    return seconds_of(make(), repeats)
+
+
+def race(
+    contenders: Mapping[str, Callable[[], Work]], rounds: int, repeats: int
+) -> dict[str, float]:
+    """Median seconds. Apart, no contender gains from another's caches or allocator settings."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, make in contenders.items():
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                times[name] += process.submit(_measure, make, repeats).result()
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
+def verdict(label: str, value: float, target: float, unit: str) -> bool:
+    met = value >= target
+    print(f"{label}: {value:.1f}{unit}, target {target:g}{unit}: {'met' if met else 'MISSED'}")
+    return met

@@ -1,0 +1,75 @@
+import os
+
+import boto3
+import pytest
+from helpers import write_pairs
+from hypothesis import settings
+from moto.server import ThreadedMotoServer
+
+from raydehaze.cluster import session
+from raydehaze.data import preparation
+from raydehaze.data.dataset import DatasetRef
+from raydehaze.data.sources import scan
+from raydehaze.storage import Location
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def s3():
+    """An S3 server on loopback. Nothing in the developer's environment reaches the tests."""
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("AWS_", "MLFLOW_TRACKING", "RAY_ADDRESS")):
+                patch.delenv(name)
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+        patch.setenv("AWS_ACCESS_KEY_ID", "testing")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "planted-secret-value")
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        boto3.client("s3").create_bucket(Bucket="haze")
+        yield Location.of("s3://haze")
+    server.stop()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAYDEHAZE_HOME", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def cluster(s3):
+    with session.scope():
+        session.connect()
+        yield
+
+
+@pytest.fixture(scope="session")
+def pairs(tmp_path_factory):
+    """Twelve scenes with two hazy images each, in three sizes, one of them below the crop."""
+    return write_pairs(Location.of(tmp_path_factory.mktemp("pairs")), scenes=12, variants=2)
+
+
+@pytest.fixture(scope="session")
+def prepare_here(tmp_path_factory):
+    """Runs the shard tasks in this process, for tests that need a dataset and no cluster."""
+
+    def prepare(root, skip_bad=False):
+        source, folder = scan(root), Location.of(tmp_path_factory.mktemp("shards"))
+        tasks = preparation.plan_shards(source, folder, "00000000", skip_bad)
+        preparation.finish(source, folder, [preparation.run_shard(task) for task in tasks])
+        return DatasetRef.at(folder)
+
+    return prepare
+
+
+@pytest.fixture(scope="session")
+def dataset(pairs, prepare_here):
+    return prepare_here(pairs)

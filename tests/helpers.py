@@ -1,0 +1,60 @@
+import numpy as np
+import torch
+
+from raydehaze.imaging.files import encode
+from raydehaze.imaging.resize import resize
+from raydehaze.imaging.scattering import add_haze
+from raydehaze.recipes import RECIPES, load_config
+from raydehaze.training.checkpoints import Checkpoints
+
+SIZES = [(48, 64), (70, 45), (24, 40)]
+TINY_RUN = {
+    "data.crop": 32,
+    "data.working_size": None,
+    "train.steps": 4,
+    "train.precision": "fp32",
+    "run.register": None,
+}
+TINY_SGDN = TINY_RUN | {
+    "model.width": 8,
+    "model.encoder_depths": [1, 0, 0, 1],
+    "model.decoder_depths": [0, 1, 0, 0],
+}
+
+
+def photo(seed, height=48, width=64):
+    """Smooth colour patches with a little grain."""
+    random = np.random.default_rng(seed)
+    patches = resize(random.integers(0, 240, (5, 6, 3), np.uint8), height, width)
+    return patches + random.integers(0, 12, patches.shape, np.uint8)
+
+
+def write_image(location, pixels):
+    location.write(encode(pixels, location.name))
+
+
+def write_pairs(root, scenes, variants=1, first=0):
+    for scene in range(first, first + scenes):
+        clear = photo(scene, *SIZES[scene % len(SIZES)])
+        write_image(root / f"clear/{scene}.png", clear)
+        for variant in range(variants):
+            hazy = add_haze(clear, np.random.default_rng([scene, variant]))
+            write_image(root / f"hazy/{scene}_{variant}.png", hazy)
+    return root
+
+
+def tiny_config(overrides=None):
+    return load_config("sgdn-small", TINY_SGDN | (overrides or {}))
+
+
+def seeded_recipe(config):
+    torch.manual_seed(0)
+    return RECIPES[config.network](config, {})
+
+
+def last_weights(run_folder):
+    return Checkpoints(run_folder).restore()[1]["network"]
+
+
+def as_vector(weights):
+    return torch.cat([tensor.flatten() for tensor in weights.values()])

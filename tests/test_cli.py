@@ -1,0 +1,118 @@
+"""The command as a user runs it, with nothing configured."""
+
+import contextlib
+import ipaddress
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from helpers import TINY_SGDN
+from PIL import Image
+
+from raydehaze.tracking.store import open_client
+
+COMMAND = [sys.executable, "-m", "raydehaze"]
+
+
+def typed(settings):
+    return [f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in settings.items()]
+
+
+class Watched:
+    """A running command, with every process that it started and every address that they used."""
+
+    def __init__(self, arguments, folder):
+        self.user_home, self.out, self.err = folder / "user", folder / "out", folder / "err"
+        self.user_home.mkdir(exist_ok=True)
+        environment = os.environ | {"HOME": str(self.user_home)}
+        with self.out.open("w") as out, self.err.open("w") as err:
+            self.process = psutil.Popen(
+                COMMAND + arguments, stdout=out, stderr=err, env=environment
+            )
+        self.children, self.addresses = set(), set()
+
+    def until(self, condition=lambda: False, seconds=180):
+        deadline = time.monotonic() + seconds
+        while self.process.poll() is None and not condition():
+            if time.monotonic() > deadline:
+                self.process.kill()
+                pytest.fail(f"Timed out:\n{self.err.read_text()}")
+            with contextlib.suppress(psutil.Error):
+                self.children.update(self.process.children(recursive=True))
+            pids = {process.pid for process in (self.process, *self.children)}
+            for connection in psutil.net_connections():
+                if connection.pid in pids:
+                    self.addresses.update(a.ip for a in (connection.laddr, connection.raddr) if a)
+            time.sleep(0.4)
+
+    def survivors(self):
+        _, alive = psutil.wait_procs(self.children, timeout=5)
+        return [child.cmdline() for child in alive if child.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_the_demo_stays_on_loopback_prints_little_and_leaves_nothing(tmp_path):
+    settings = TINY_SGDN | {"run.register": "demo", "train.validation_images": 2}
+    demo = Watched(["run", "demo", *typed(settings), "--json"], tmp_path)
+    demo.until()
+    assert demo.process.returncode == 0, demo.err.read_text()
+    results = {s["name"]: s["result"] for s in json.loads(demo.out.read_text())["stages"]}
+    assert [row["model"] for row in results["scores"]["results"]] == ["hazy", "models:/demo/1"]
+    assert Image.open(results["picture"]["out"]).size == (1200, 400)
+    assert len(demo.err.read_text().splitlines()) <= 10
+    addresses = {ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in demo.addresses}
+    assert {address.is_loopback for address in addresses} == {True}
+    assert len(demo.children) > 3
+    assert demo.survivors() == []
+    assert not (demo.user_home / ".ray").exists()
+
+
+def test_an_interrupted_run_resumes_by_name_in_one_mlflow_run(tmp_path, dataset, home):
+    settings = TINY_SGDN | {"data.uri": dataset.folder.uri, "run.name": "interrupted"}
+    settings |= {"train.steps": 120, "train.checkpoint_every": 10, "train.log_every": 1}
+    arguments, folder = (
+        ["train", "sgdn-small", *typed(settings), "--json"],
+        home / "runs/interrupted",
+    )
+    first = Watched(arguments, tmp_path)
+    first.until(lambda: any(folder.glob("checkpoints/*/manifest.json")))
+    first.process.send_signal(signal.SIGINT)
+    first.until()
+    assert first.process.returncode == 130, first.err.read_text()
+    assert first.survivors() == []
+    client, run_id = open_client(), json.loads((folder / "run.json").read_text())["run_id"]
+    assert client.get_run(run_id).info.status == "KILLED"
+
+    result = json.loads(subprocess.check_output(COMMAND + arguments))
+    assert 10 <= result["resumed_from"] < result["steps"] == 120
+    assert (result["run_id"], client.get_run(run_id).info.status) == (run_id, "FINISHED")
+    steps = [point.step for point in client.get_metric_history(run_id, "loss/total")]
+    assert steps == list(range(1, 121))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["train", "sgdn", "train.step=5"], "Did you mean 'train.steps'"),
+        (["prepare", "s3://absent/pairs", "--out", "shards"], "bucket does not exist"),
+        (["prepare", "{pairs}/hazy", "--out", "shards"], "No hazy/clear pairs"),
+    ],
+)
+def test_a_mistake_exits_2_with_one_message(arguments, cause, pairs, tmp_path):
+    command = COMMAND + [argument.format(pairs=pairs) for argument in arguments]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert cause in done.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "ray", "mlflow", "optuna", "fvcore"}

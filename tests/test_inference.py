@@ -1,0 +1,124 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from helpers import photo, seeded_recipe, tiny_config, write_image, write_pairs
+from PIL import Image
+
+import raydehaze
+from raydehaze.errors import UserError
+from raydehaze.evaluation.metrics import psnr
+from raydehaze.imaging.files import decode
+from raydehaze.inference import dehazer
+from raydehaze.inference.bundle import Bundle
+from raydehaze.storage import Location
+from raydehaze.workflows.dehaze import dehaze
+from raydehaze.workflows.evaluate import evaluate
+
+
+def save_bundle(folder, working_size=None):
+    Bundle("sgdn", seeded_recipe(tiny_config()).network, working_size).save(Location.of(folder))
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return save_bundle(tmp_path_factory.mktemp("bundle"))
+
+
+@pytest.mark.parametrize("working_size", [None, 32])
+def test_any_size_comes_back_the_same_size(tmp_path, working_size):
+    loaded = raydehaze.load(save_bundle(tmp_path, working_size))
+    for size in [(1, 1), (37, 53), (412, 548), (2, 300)]:
+        clear = loaded(hazy := photo(0, *size))
+        assert (clear.shape, clear.dtype) == (hazy.shape, np.uint8)
+        assert not np.array_equal(clear, hazy)
+
+
+def test_pil_images_and_array_views_give_the_same_picture(model):
+    loaded, hazy = raydehaze.load(model), photo(1)
+    np.testing.assert_array_equal(loaded(Image.fromarray(hazy).convert("RGBA")), loaded(hazy))
+    flipped = hazy[::-1, :, ::-1]
+    np.testing.assert_array_equal(loaded(flipped), loaded(flipped.copy()))
+
+
+def test_the_network_never_sees_more_than_the_pixel_limit(model, monkeypatch):
+    monkeypatch.setattr(dehazer, "MOST_NETWORK_PIXELS", 48 * 64)
+    loaded, seen = raydehaze.load(model), []
+    loaded.model.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[2:]))
+    assert loaded(photo(0, 480, 640)).shape == (480, 640, 3)
+    assert seen == [(48, 64)]
+
+
+def test_bf16_is_close_to_fp32(model):
+    fast, exact = (raydehaze.load(model, precision=p)(photo(2)) for p in ("bf16", "fp32"))
+    assert 40 < psnr(fast, exact) < 100
+
+
+@pytest.mark.parametrize("bad", [np.zeros((4, 4, 3)), np.zeros((3, 8, 8), np.uint8), "a.png"])
+def test_other_inputs_are_refused(model, bad):
+    with pytest.raises(UserError, match="uint8 HxWx3"):
+        raydehaze.load(model)(bad)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda weights: weights.pop("stem.bias"), "stem.bias is missing"),
+        (lambda weights: weights.update(stray=torch.ones(1)), "stray is extra"),
+    ],
+)
+def test_weights_load_strictly(tmp_path, change, message):
+    path = f"{save_bundle(tmp_path)}/weights.safetensors"
+    change(weights := safetensors.torch.load(Location.of(path).read()))
+    safetensors.torch.save_file(weights, path)
+    with pytest.raises(UserError, match=message):
+        raydehaze.load(tmp_path)
+
+
+def test_a_bundle_and_the_loop_need_no_ray_mlflow_or_fvcore(model):
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys(["ray", "mlflow", "optuna", "fvcore"]))
+import numpy, raydehaze, raydehaze.training.loop
+print(raydehaze.load({model!r})(numpy.zeros((9, 9, 3), "uint8")).shape)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "(9, 9, 3)\n"
+
+
+def test_a_folder_is_finished_despite_a_bad_file(model, tmp_path, s3):
+    source = Location.of(tmp_path)
+    write_image(source / "z/deep [1].png", photo(0))
+    (source / "broken.jpg").write(b"\xff\xd8 cut short")
+    result = dehaze(model, source.uri, (out := s3 / "dehazed").uri)
+    assert result["images"] == 1
+    assert "broken.jpg" in result["failed"][0]
+    written = decode((out / "z/deep [1].png").read(), "output")
+    np.testing.assert_array_equal(written, raydehaze.load(model)(photo(0)))
+
+
+def test_originals_are_never_overwritten(model, tmp_path):
+    write_image(original := Location.of(tmp_path / "in/a.png"), photo(0))
+    (tmp_path / "link").symlink_to(tmp_path / "in")
+    before = original.read()
+    for source, out in [("in/a.png", "in/a.png"), ("in/a.png", "in"), ("in", "link")]:
+        with pytest.raises(UserError, match="never overwritten"):
+            dehaze(model, str(tmp_path / source), str(tmp_path / out))
+    assert original.read() == before
+
+
+def test_evaluate_takes_the_test_split_of_a_folder_or_of_its_shards(model, tmp_path, prepare_here):
+    root = write_pairs(Location.of(tmp_path) / "train", 3).parent
+    write_pairs(root / "test", 2, first=10)
+    plain = evaluate(["hazy", model], root.uri)["results"]
+    assert plain == evaluate(["hazy", model], prepare_here(root).folder.uri)["results"]
+    assert [row["images"] for row in plain] == [2, 2]
+
+    def read(name):
+        return decode((root / name).read(), name)
+
+    each = [psnr(read(f"test/hazy/{n}_0.png"), read(f"test/clear/{n}.png")) for n in (10, 11)]
+    assert plain[0]["psnr"] == pytest.approx(np.mean(each))

@@ -1,0 +1,132 @@
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+from helpers import as_vector, last_weights, tiny_config
+
+from raydehaze.data.dataset import Dataset
+from raydehaze.errors import RunError, UserError
+from raydehaze.evaluation.metrics import mean_scores, score
+from raydehaze.inference.bundle import Bundle
+from raydehaze.storage import Location
+from raydehaze.training.checkpoints import Checkpoints
+from raydehaze.training.job import Job
+from raydehaze.training.loop import build_recipe, fit
+from raydehaze.training.runtime import Runtime
+from raydehaze.training.schedule import learning_rate
+
+
+class KilledError(Exception):
+    pass
+
+
+@pytest.fixture
+def job(tmp_path, dataset):
+    def make(name, overrides=None):
+        return Job(tiny_config(overrides), dataset, Location.of(tmp_path / name))
+
+    return make
+
+
+def run(job, runtime=None):
+    reports = []
+    return fit(job, runtime or Runtime(), reports.append), reports
+
+
+def test_a_short_run_with_a_slow_average_beats_the_hazy_input(job, dataset):
+    settings = {"train.steps": 60, "train.ema_decay": 0.9999, "train.lr": 4e-3}
+    outcome, reports = run(job("run", settings))
+    data = Dataset(dataset)
+    hazy = mean_scores(score(*data.read(pair).values()) for pair in data.splits["validation"])
+    assert outcome.metrics["psnr"] > hazy["psnr"] + 2
+    assert set(reports[-1].metrics) >= {"loss/l1", "loss/ssim", "loss/fourier", "data_wait_share"}
+
+
+def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(job):
+    settings = {"train.steps": 10, "train.checkpoint_every": 5}
+    run(whole := job("whole", settings))
+
+    def kill(report):
+        if report.step == 7:
+            raise KilledError
+
+    with pytest.raises(KilledError):
+        fit(broken := job("broken", settings), Runtime(), kill)
+    (broken.folder / "checkpoints/step-000000006/state.pt").write(b"half-written")
+    outcome, reports = run(broken)
+    assert (outcome.resumed_from, reports[0].step) == (5, 6)
+    resumed, unbroken = (Checkpoints(each.folder).restore()[1] for each in (broken, whole))
+    for part in ("network", "average"):
+        assert torch.equal(as_vector(resumed[part]), as_vector(unbroken[part]))
+
+
+def test_accumulation_gives_the_weights_of_one_batch(job):
+    run(whole := job("whole"))
+    run(parts := job("parts", {"train.micro_batch": 3}))
+    start = as_vector(build_recipe(whole).network.state_dict())
+    first, second = (as_vector(last_weights(each.folder)) for each in (whole, parts))
+    assert (first - second).norm() < 0.01 * (first - start).norm()
+
+
+def test_the_best_weights_are_kept_and_old_checkpoints_pruned(job):
+    noisy = job("run", {"train.steps": 8, "train.validate_every": 1, "train.lr": 0.05})
+    outcome, reports = run(noisy)
+    curve = [report.metrics["validation/psnr"] for report in reports]
+    assert outcome.metrics["psnr"] == max(curve)
+    assert Bundle.load(outcome.best).provenance["step"] == 1 + curve.index(max(curve))
+    assert len((noisy.folder / "checkpoints").files()) == 4
+    assert len((noisy.folder / "best").files()) <= 4
+
+
+def test_a_time_budget_ends_the_run_with_a_decayed_rate(job):
+    timed = job("run", {"train.steps": None, "train.minutes": 0.03, "train.log_every": 1})
+    outcome, reports = run(timed)
+    assert outcome.steps == len(reports) > 1
+    assert reports[-1].progress == 1
+    assert reports[-1].metrics["lr"] == learning_rate(timed.config.train, reports[-2].progress)
+
+
+def test_the_rate_is_torchs_cosine():
+    train = tiny_config({"train.warmup": 0}).train
+    optimiser = torch.optim.SGD([torch.zeros(1)], train.lr)
+    oracle = torch.optim.lr_scheduler.CosineAnnealingLR(
+        optimiser, 20, train.lr * train.final_lr_ratio
+    )
+    for step in range(21):
+        assert learning_rate(train, step / 20) == pytest.approx(oracle.get_last_lr()[0])
+        optimiser.step()
+        oracle.step()
+
+
+class Poisoned(Runtime):
+    def __init__(self, bad_steps):
+        super().__init__()
+        self.bad_steps = bad_steps
+
+    def batches(self, feed, start, stop):
+        for step, batch in enumerate(super().batches(feed, start, stop), start):
+            poison = math.nan if step in self.bad_steps else 1
+            yield batch | {"clear": (batch["clear"] * poison).astype("float32")}
+
+
+def test_a_nan_step_is_skipped(job):
+    _, reports = run(skipping := job("run"), Poisoned({1}))
+    assert reports[-1].metrics["skipped_share"] == 0.25
+    assert as_vector(last_weights(skipping.folder)).isfinite().all()
+
+
+def test_lasting_nans_fail_the_run_and_keep_a_good_checkpoint(job):
+    failing = job("run", {"train.steps": 40, "train.checkpoint_every": 2})
+    with pytest.raises(RunError, match="diverged"):
+        run(failing, Poisoned(range(2, 40)))
+    assert as_vector(last_weights(failing.folder)).isfinite().all()
+
+
+def test_fine_tuning_starts_from_the_given_weights(job):
+    outcome, _ = run(job("first"))
+    tuned = replace(job("second", {"train.seed": 9}), start_from=outcome.best)
+    expected = as_vector(Bundle.load(outcome.best).model.state_dict())
+    assert torch.equal(as_vector(build_recipe(tuned).network.state_dict()), expected)
+    with pytest.raises(UserError, match="do not fit"):
+        build_recipe(replace(job("wider", {"model.width": 16}), start_from=outcome.best))

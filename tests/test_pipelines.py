@@ -1,0 +1,59 @@
+import pytest
+from helpers import photo, write_image, write_pairs
+
+from raydehaze.config.files import parse_overrides
+from raydehaze.errors import UserError
+from raydehaze.storage import Location
+from raydehaze.workflows.pipeline import load_pipeline
+from raydehaze.workflows.run import run
+
+COPY_AND_SCORE = """
+params:
+  pairs: null
+stages:
+  copy: {verb: dehaze, model: hazy, images: "${pairs}", out: "${folder}"}
+  scores: {verb: evaluate, models: [hazy], data: "${copy.out}"}
+"""
+
+
+def test_a_rerun_skips_what_is_finished_and_redoes_what_is_stale(tmp_path):
+    (path := tmp_path / "copy.yaml").write_text(COPY_AND_SCORE)
+    pairs = write_pairs(Location.of(tmp_path / "pairs"), 2)
+
+    def rerun():
+        stages = run(str(path), parse_overrides([f"pairs={pairs}"]))["stages"]
+        return [stage["skipped"] for stage in stages], stages
+
+    skipped, first = rerun()
+    assert skipped == [False, False]
+    assert rerun()[0] == [True, True]
+    (Location.of(first[0]["result"]["out"]) / "hazy/0_0.png").delete()
+    assert rerun()[0] == [False, False]
+    write_image(pairs / "hazy/0_0.png", photo(0))
+    skipped, last = rerun()
+    assert skipped == [False, False]
+    assert last[1]["result"]["results"][0]["psnr"] > first[1]["result"]["results"][0]["psnr"]
+
+
+def test_config_keys_reach_the_train_stages():
+    stages = load_pipeline("demo", parse_overrides(["train.steps=3"])).stages
+    overrides = next(stage for stage in stages if stage.verb == "train").arguments["overrides"]
+    assert overrides["train.steps"] == "3"
+    assert "train.minutes" not in overrides
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (COPY_AND_SCORE, "needs a value for pairs"),
+        ("stages: {a: {verb: trian}}", "Did you mean 'train'"),
+        ("stages: {a: {verb: prepare, sorce: x, out: y}}", "prepare takes source"),
+        ("stages: {a: {verb: prepare, source: '${b.out}', out: y}}", r"unknown \$\{b.out\}"),
+        ("stages: {a: {verb: train, config: sgdn, overrides: {train.step: 1}}}", "train.steps"),
+        ("stages: [1]", "each a mapping"),
+    ],
+)
+def test_mistakes_are_found_before_any_stage_runs(tmp_path, text, message):
+    (path := tmp_path / "bad.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        load_pipeline(str(path), {})
