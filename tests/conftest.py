@@ -12,6 +12,7 @@ from raydehaze.data.dataset import DatasetRef
 from raydehaze.data.sources import scan
 from raydehaze.storage import Location
 
+os.environ["HF_HUB_OFFLINE"] = "1"  # Read when the test modules import transformers.
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
@@ -30,7 +31,6 @@ def s3():
         patch.setenv("AWS_SECRET_ACCESS_KEY", "planted-secret-value")
         patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("HF_HUB_OFFLINE", "1")
         boto3.client("s3").create_bucket(Bucket="haze")
         yield Location.of("s3://haze")
     server.stop()

@@ -20,6 +20,12 @@ TINY_SGDN = TINY_RUN | {
     "model.encoder_depths": [1, 0, 0, 1],
     "model.decoder_depths": [0, 1, 0, 0],
 }
+TINY_HARMO = TINY_RUN | {
+    "model.width": 8,
+    "model.groups": 2,
+    "model.multipliers": [1, 2],
+    "depth.size": 32,
+}
 
 
 def photo(seed, height=48, width=64):
@@ -45,6 +51,10 @@ def write_pairs(root, scenes, variants=1, first=0):
 
 def tiny_config(overrides=None):
     return load_config("sgdn-small", TINY_SGDN | (overrides or {}))
+
+
+def tiny_harmo(overrides=None):
+    return load_config("harmo-small", TINY_HARMO | (overrides or {}))
 
 
 def seeded_recipe(config):

@@ -101,13 +101,24 @@ def dehaze(
     compare: Annotated[
         bool, typer.Option("--compare", help="Put the input beside the result.")
     ] = False,
+    steps: Annotated[int | None, typer.Option(help="A diffusion model's sampling steps.")] = None,
+    seed: Annotated[int, typer.Option(help="A diffusion model's noise.")] = 0,
     device: Device = "auto",
     precision: Precision = "auto",
     as_json: Json = False,
 ) -> None:
     """Remove the haze from images."""
     _call(
-        "dehaze", as_json, model, images, out, compare=compare, device=device, precision=precision
+        "dehaze",
+        as_json,
+        model,
+        images,
+        out,
+        compare=compare,
+        steps=steps,
+        seed=seed,
+        device=device,
+        precision=precision,
     )
 
 

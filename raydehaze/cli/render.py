@@ -42,7 +42,8 @@ def _inspect(result: Result) -> str:
     readable = dict(result)
     if "macs" in result:
         readable["parameters"] = f"{result['parameters'] / 1e6:.2f} M"
-        readable["macs"] = f"{result['macs'] / 1e9:.2f} G at 256x256"
+    for key in result.keys() & {"macs", "macs_per_step"}:
+        readable[key] = f"{result[key] / 1e9:.2f} G at 256x256"
     return str(yaml.safe_dump(readable, sort_keys=False, allow_unicode=True)).rstrip()
 
 

@@ -12,6 +12,7 @@ import ray
 import ray.data
 
 from raydehaze.data.feed import Batch, Feed
+from raydehaze.errors import UserError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -34,7 +35,12 @@ def run_tasks(
     """`work` on each task across the cluster. Results come as they finish."""
 
     def run(row: dict[str, bytes]) -> dict[str, bytes]:
-        return {"result": pickle.dumps(work(pickle.loads(row["task"])))}
+        result: R | UserError
+        try:
+            result = work(pickle.loads(row["task"]))
+        except UserError as error:  # Ray would bury the message in tracebacks.
+            result = error
+        return {"result": pickle.dumps(result)}
 
     rows = [{"task": pickle.dumps(task)} for task in tasks]
     results = _quiet(ray.data.from_items(rows, override_num_blocks=len(rows)))
@@ -42,7 +48,10 @@ def run_tasks(
         batch_size=None, prefetch_batches=0, batch_format="pyarrow"
     )
     for batch in batches:
-        yield from map(pickle.loads, batch["result"].to_pylist())
+        for result in map(pickle.loads, batch["result"].to_pylist()):
+            if isinstance(result, UserError):
+                raise result
+            yield result
 
 
 def stream_batches(feed: Feed, start: int, stop: int | None) -> Iterator[Batch]:

@@ -59,12 +59,14 @@ def train_on_cluster(job: Job, workers: Workers, track: Tracker) -> Outcome:
         )
         try:
             trainer.fit()
+        except SystemExit:  # How Ray Train ends after Ctrl-C.
+            raise KeyboardInterrupt from None
         except ray.train.TrainingFailedError as error:
             cause = next(iter(getattr(error, "worker_failures", {}).values()), error)
             root = str(cause).strip().splitlines()[-1:]
             raise RunError(f"A worker failed: {''.join(root)}\n\n{cause}") from None
-    if not endings:  # Ray Train returns quietly after Ctrl-C.
-        raise KeyboardInterrupt
+    if not endings:
+        raise RunError("Ray Train stopped the run before its end. Rerun it by name to resume.")
     if isinstance(endings[-1], RunError):
         raise endings[-1]
     return endings[-1]

@@ -48,12 +48,12 @@ class Dataset:
             raise UserError(f"{ref.folder} was prepared again while in use. Start a new run.")
         self.pairs = [Pair(**row) for row in read_table(ref.folder / PAIRS).to_pylist()]
         self.splits = {name: [p for p in self.pairs if p.split == name] for name in SPLITS}
-        images = ImageStore(ref.folder)
-        self._stores = {"hazy": images, "clear": images}
+        self.images = ImageStore(ref.folder)
+        self._stores = {"hazy": self.images, "clear": self.images}
         self._stores |= {column: ImageStore(folder) for column, folder in ref.layers}
 
     def size(self, pair: Pair) -> tuple[int, int]:
-        return self._stores["hazy"].size(pair.hazy)
+        return self.images.size(pair.hazy)
 
     def read(
         self, pair: Pair, columns: Sequence[str] = ("hazy", "clear"), window: Window | None = None

@@ -10,7 +10,10 @@ from raydehaze.errors import UserError, abridge
 
 _HAZY = ("hazy", "haze", "fog", "foggy", "input", "in", "lq", "synthetic")
 _CLEAR = ("clear", "clean", "gt", "groundtruth", "target", "hq", "original", "reference")
-_ROLES = dict.fromkeys(_HAZY, "hazy") | dict.fromkeys(_CLEAR, "clear")
+_DEPTH = ("depth", "depths", "depthmaps")
+_ROLES = (
+    dict.fromkeys(_HAZY, "hazy") | dict.fromkeys(_CLEAR, "clear") | dict.fromkeys(_DEPTH, "depth")
+)
 _SPLITS = {
     "test": "test",
     "testing": "test",
@@ -45,12 +48,12 @@ class _File:
     words: tuple[str, ...]
 
 
-def pair_files(names: Iterable[str]) -> Pairing:
-    """Give each hazy file the clear one whose name is the longest start of its own."""
+def pair_files(names: Iterable[str], partner: str = "clear") -> Pairing:
+    """Give each hazy file the clear (or depth) file whose name is the longest start of its own."""
     files = [_parse(name) for name in sorted(names)]
     clear_files: dict[_Key, list[str]] = defaultdict(list)
     for file in files:
-        if file.role == "clear":
+        if file.role == partner:
             clear_files[file.folders, file.words].append(file.name)
     matches = []
     for file in files:
@@ -66,7 +69,9 @@ def pair_files(names: Iterable[str]) -> Pairing:
             split = next(filter(None, map(_SPLITS.get, reversed(file.folders))), None)
             matches.append(Match(file.name, candidates[0], split))
     paired = {name for match in matches for name in (match.hazy, match.clear)}
-    return Pairing(matches, [file.name for file in files if file.name not in paired])
+    return Pairing(
+        matches, [file.name for file in files if file.name not in paired and file.role != "depth"]
+    )
 
 
 def _parse(name: str) -> _File:
@@ -83,7 +88,7 @@ def _parse(name: str) -> _File:
     if len(words) > 1 and words[-1] in _ROLES:
         ending = _ROLES[words[-1]]
         # `hazy/zoom_in.png` and `gt/zoom_in.png` are a pair: weak words yield to the folder.
-        if role is None or words[-1] in ("hazy", "gt", "clear"):
+        if role is None or words[-1] in ("hazy", "gt", "clear", "depth"):
             role = ending
         words.pop()
     return _File(name, role, tuple(folders), len(folders) if fixed is None else fixed, tuple(words))

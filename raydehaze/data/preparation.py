@@ -69,7 +69,7 @@ def run_shard(task: ShardTask) -> ShardResult:
 
     def keep(name: str, pixels: Pixels, file: bytes) -> None:
         images.append(encode_image(name, pixels, file))
-        content = hashlib.sha256(np.ascontiguousarray(pixels))
+        content = hashlib.sha256(np.ascontiguousarray(pixels).data)
         result.hashes[name] = digest([pixels.shape, content.hexdigest()])
 
     clear_name = None

@@ -1,6 +1,9 @@
 """Plain folders of image pairs, as users have them."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
 
 from raydehaze.data.pairing import Match, Pairing, pair_files
 from raydehaze.errors import UserError, abridge
@@ -41,12 +44,29 @@ def scan(root: Location) -> Source:
     return Source(root, {file.name: file for file in images}, pairing, digest([root, images]))
 
 
+def find_depth_maps(root: Location, hazy_names: list[str]) -> dict[str, FileEntry]:
+    """Each hazy image's depth map, matched by key as its clear image is."""
+    files = {file.name: file for file in root.files() if is_image(file.name)}
+    maps = {m.hazy: files[m.clear] for m in pair_files(files, partner="depth").matches}
+    if lacking := [name for name in hazy_names if name not in maps]:
+        raise UserError(
+            f"depth.teacher=maps finds no depth map in {root} for {abridge(lacking, 3)}. Put them "
+            "in a folder 'depth' beside the clear images, or use depth.teacher=pair."
+        )
+    return {name: maps[name] for name in hazy_names}
+
+
+def crop_border(image: NDArray[Any], hazy_size: tuple[int, ...]) -> NDArray[Any]:
+    """SOTS-indoor's clear images have a border that its hazy ones lack."""
+    if (image.shape[:2], hazy_size) == (_SOTS_CLEAR, _SOTS_HAZY):
+        return image[_SOTS_BORDER:-_SOTS_BORDER, _SOTS_BORDER:-_SOTS_BORDER]
+    return image
+
+
 def align(clear: Pixels, hazy: Pixels, match: Match) -> Pixels:
-    """The clear image at the hazy one's size. SOTS-indoor's have a border that the hazy lack."""
-    if clear.shape == hazy.shape:
-        return clear
-    if (clear.shape[:2], hazy.shape[:2]) == (_SOTS_CLEAR, _SOTS_HAZY):
-        return clear[_SOTS_BORDER:-_SOTS_BORDER, _SOTS_BORDER:-_SOTS_BORDER]
+    """The clear image at the hazy one's size."""
+    if (aligned := crop_border(clear, hazy.shape[:2])).shape == hazy.shape:
+        return aligned
     raise UserError(
         f"{match.hazy} is {hazy.shape[1]}x{hazy.shape[0]} but {match.clear} is "
         f"{clear.shape[1]}x{clear.shape[0]}; a pair must have one size"

@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -56,11 +58,26 @@ def to_pixels(image: Image.Image) -> Pixels:
 
 def decode(data: bytes, name: str) -> Pixels:
     """`name` only labels errors: the content decides the format."""
+    with _opened(data, name) as image:
+        return to_pixels(image)
+
+
+def decode_map(data: bytes, name: str) -> NDArray[np.float32]:
+    """A map of measurements, such as depth, as HxW at the file's full precision."""
+    with _opened(data, name) as image:
+        values = np.asarray(ImageOps.exif_transpose(image).convert("F"))
+        if not np.isfinite(values).all():
+            raise UserError("it holds values that are not finite")
+        return values
+
+
+@contextmanager
+def _opened(data: bytes, name: str) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             image = Image.open(io.BytesIO(data), formats=sorted(set(FORMATS.values())))
         check_size(*image.size, "it")
-        return to_pixels(image)
+        yield image
     except Image.UnidentifiedImageError:
         raise UserError(f"Cannot read {name}: it is not an image") from None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:

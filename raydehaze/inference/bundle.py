@@ -1,5 +1,6 @@
 """The model bundle: `weights.safetensors`, and a manifest that says how to build and use them."""
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ from raydehaze.config.fields import build, to_plain
 from raydehaze.errors import UserError, abridge
 from raydehaze.models import MODELS
 from raydehaze.models.base import Model
-from raydehaze.storage import MANIFEST, Location, read_manifest, write_manifest
+from raydehaze.storage import MANIFEST, Location, digest, read_manifest, write_manifest
 
 KIND, FORMAT = "bundle", 1
 WEIGHTS = "weights.safetensors"
@@ -27,9 +28,8 @@ class Bundle:
     provenance: dict[str, Any] = field(default_factory=dict)
 
     def save(self, folder: Location) -> None:
-        weights = {name: t.cpu().contiguous() for name, t in self.model.state_dict().items()}
         (folder / MANIFEST).delete()
-        (folder / WEIGHTS).write(safetensors.torch.save(weights))
+        (folder / WEIGHTS).write(_serialise(self.model))
         write_manifest(
             folder,
             KIND,
@@ -55,6 +55,16 @@ class Bundle:
         load_weights(model, weights, f"The weights in {folder}")
         details = (manifest[key] for key in ("working_size", "config", "provenance"))
         return cls(network, model.eval(), *details)
+
+
+def _serialise(model: Model) -> bytes:
+    weights = model.state_dict()
+    return safetensors.torch.save({name: weights[name].cpu().contiguous() for name in weights})
+
+
+def hash_weights(model: Model) -> str:
+    """Equal for two models only if they compute the same."""
+    return digest([to_plain(model.architecture), hashlib.sha256(_serialise(model)).hexdigest()])
 
 
 def read_bundle_manifest(folder: Location) -> dict[str, Any]:

@@ -45,6 +45,8 @@ class Dehazer:
             check_size(*hazy.size, "The image")
             return Image.fromarray(self(to_pixels(hazy), steps=steps, seed=seed))
         _check_array(hazy)
+        if not 0 <= seed < 2**63:
+            raise UserError(f"The seed must be from 0 to 2^63 - 1, not {seed}.")
         small = self.shrink(hazy)
         clear = self.run(small, steps, seed).clamp(0, 1)
         if small.shape[2:] == hazy.shape[:2]:

@@ -10,10 +10,15 @@ class Model(nn.Module):
 
     schema: ClassVar[type]
     size_multiple: int = 1
+    default_steps: int | None = None  # For a model that samples.
 
     def __init__(self, architecture: Any) -> None:
         super().__init__()
         self.architecture = architecture
+
+    def requirements(self) -> list[str]:
+        """Packages that this model needs beyond those that all do."""
+        return []
 
     def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
         """Nx3xHxW RGB in [0, 1], with sides that divide by `size_multiple`, to its result.

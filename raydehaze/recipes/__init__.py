@@ -8,9 +8,16 @@ from raydehaze.config.files import read_config
 from raydehaze.config.schema import Config
 from raydehaze.errors import UserError, suggest
 from raydehaze.recipes.base import Recipe
+from raydehaze.recipes.depth import DepthRecipe
+from raydehaze.recipes.diffusion import DiffusionRecipe
 from raydehaze.recipes.supervised import SupervisedRecipe
 
-RECIPES: dict[str, type[Recipe]] = {"sgdn": SupervisedRecipe}
+RECIPES: dict[str, type[Recipe]] = {
+    "sgdn": SupervisedRecipe,
+    "harmo": DiffusionRecipe,
+    "depth": DepthRecipe,
+}
+_DEHAZING = [name for name in RECIPES if name != "depth"]  # That one is a stage of `harmo`.
 
 
 def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -18,6 +25,6 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     values = read_config(name, overrides or {})
     if "network" not in values:
         raise UserError(f"{name} names no network. Start it with a line such as 'base: sgdn'.")
-    if (network := str(values["network"])) not in RECIPES:
-        raise UserError(f"network cannot be '{network}'. {suggest(network, RECIPES)}")
+    if (network := str(values["network"])) not in _DEHAZING:
+        raise UserError(f"network cannot be '{network}'. {suggest(network, _DEHAZING)}")
     return build(RECIPES[network].schema, values)

@@ -39,7 +39,7 @@ class Recipe(ABC):
     def assemble(self, network: Any) -> Model:
         """The shippable model around `network`, a copy of `self.network`."""
 
-    def start_from(self, model: Model) -> None:
+    def start_from(self, model: nn.Module) -> None:
         """Take the weights of a model that `assemble` made."""
         load_weights(self.network, model.state_dict(), "The weights of train.init_from")
 

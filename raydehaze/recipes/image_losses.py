@@ -19,6 +19,10 @@ class ImageLoss:
         0.0, "Weight of L1 on the spectrum's real and imaginary parts.", least=0
     )
 
+    @property
+    def is_on(self) -> bool:
+        return any(getattr(self, name) for name in _TERMS)
+
     def terms(self, estimate: Tensor, clear: Tensor) -> dict[str, Tensor]:
         """The weighted terms that are switched on, for NxCxHxW in [0, 1]."""
         weights = {name: getattr(self, name) for name in _TERMS}

@@ -22,7 +22,7 @@ class MultiScaleLoss(ImageLoss):
     quarter_scale: float = setting(1.0, "Weight of all terms at quarter size.", least=0)
 
     def __post_init__(self) -> None:
-        if not (self.l1 or self.ssim or self.fourier):
+        if not self.is_on:
             raise UserError("There is no loss: set loss.l1, loss.ssim or loss.fourier above 0.")
 
 

@@ -17,7 +17,7 @@ class DehazingModel(mlflow.pyfunc.PythonModel):
         self,
         context: Any,
         model_input: np.ndarray,
-        params: dict[str, Any] | None = None,  # type: ignore[type-arg]
+        params: dict[str, Any] | None = None,
     ) -> Any:
         options = params or {}
         steps, seed = options.get("steps") or None, options.get("seed", 0)

@@ -12,7 +12,7 @@ from mlflow.models import ModelSignature
 from mlflow.types import ParamSchema, ParamSpec
 
 from raydehaze.errors import UserError, suggest
-from raydehaze.inference.bundle import copy_bundle
+from raydehaze.inference.bundle import Bundle, copy_bundle
 from raydehaze.storage import Location
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import as_global_store, open_client
@@ -49,7 +49,8 @@ def register(run: TrackedRun, bundle: Location, name: str) -> str:
                 code_paths=[str(code)],
                 artifacts={"bundle": str(staged)},
                 signature=ModelSignature(params=parameters),
-                pip_requirements=_REQUIREMENTS,
+                pip_requirements=_REQUIREMENTS
+                + Bundle.load(Location.of(staged)).model.requirements(),
             )
         client.log_artifacts(run.id, str(model), "model")
     try:

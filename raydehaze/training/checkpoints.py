@@ -24,6 +24,7 @@ class Position:
     validated_step: int = 0
     best_step: int = 0
     best_scores: dict[str, float] = field(default_factory=dict)
+    first_scores: dict[str, float] = field(default_factory=dict)
 
 
 class Checkpoints:

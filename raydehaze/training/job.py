@@ -18,6 +18,8 @@ class Job:
     start_from: Location | None = None  # A bundle, for `train.init_from`.
     inputs: dict[str, Location] = field(default_factory=dict)  # Bundles that the recipe needs.
     provenance: dict[str, Any] = field(default_factory=dict)
+    minutes: float | None = None  # What earlier stages have left of `train.minutes`.
+    validates_first: bool = False  # To show what the training gains.
 
 
 @dataclass(frozen=True)
@@ -38,3 +40,4 @@ class Outcome:
     best: Location  # A bundle.
     best_step: int
     metrics: dict[str, float]  # The validation scores of the best weights.
+    first_scores: dict[str, float]  # Before the first step, if the job asked for them.

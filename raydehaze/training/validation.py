@@ -1,33 +1,69 @@
-"""Scores whole validation images, each exactly once, on any number of ranks."""
+"""Scores the averaged weights on whole validation images, and keeps the best."""
 
-from raydehaze.data.dataset import Dataset, Pair
+from raydehaze.config.fields import to_plain
+from raydehaze.data.dataset import open_dataset
 from raydehaze.evaluation.metrics import mean_scores
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.resize import side_by_side
+from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.dehazer import Dehazer
-from raydehaze.recipes.base import Recipe
-from raydehaze.training.runtime import Runtime
+from raydehaze.training.checkpoints import Checkpoints, Position
+from raydehaze.training.job import Job
+from raydehaze.training.learner import Learner
 
 _PICTURES, _PICTURE_HEIGHT = 3, 300
+_Findings = tuple[dict[str, float], list[Pixels]]
 
 
-def validation_pairs(dataset: Dataset, most: int) -> list[Pair]:
-    """An even spread over the split, so that a cap does not keep only the first scenes."""
-    pairs = dataset.splits["validation"]
-    count = min(most, len(pairs))
-    return [pairs[index * len(pairs) // count] for index in range(count)]
+class Validator:
+    """All ranks call it together. Each pair is scored exactly once, however many they are."""
+
+    def __init__(self, job: Job, learner: Learner, checkpoints: Checkpoints) -> None:
+        self._job, self._checkpoints = job, checkpoints
+        self._recipe, self._runtime = learner.recipe, learner.runtime
+        model = learner.recipe.assemble(learner.average)
+        self._shipped = Dehazer(model, job.config.data.working_size, learner.compute)
+        self._dataset = open_dataset(job.dataset)
+        # An even spread, so that the cap does not keep only the first scenes.
+        pairs = self._dataset.splits["validation"]
+        count = min(job.config.train.validation_images, len(pairs))
+        self._pairs = [pairs[index * len(pairs) // count] for index in range(count)]
+
+    def score_start(self, position: Position) -> _Findings:
+        position.first_scores, pictures = self._score()
+        return _as_metrics(position.first_scores), pictures
+
+    def keep_best(self, position: Position) -> _Findings:
+        scores, pictures = self._score()
+        position.validated_step = position.step
+        if self._recipe.improves(scores, position.best_scores):
+            position.best_step, position.best_scores = position.step, scores
+            if self._runtime.rank == 0:
+                self._save(position)
+        return _as_metrics(scores), pictures
+
+    def _score(self) -> _Findings:
+        runtime, recipe, count = self._runtime, self._recipe, len(self._pairs)
+        pictured = {index * count // _PICTURES for index in range(_PICTURES)}
+        scores, pictures = [], []
+        for index in range(runtime.rank, count, runtime.world_size):
+            images = self._dataset.read(self._pairs[index], recipe.columns)
+            image_scores, panels = recipe.assess(self._shipped, images)
+            scores.append(image_scores)
+            if index in pictured:
+                pictures.append((index, side_by_side(panels, _PICTURE_HEIGHT)))
+        ordered = sorted(runtime.gather(pictures), key=lambda numbered: numbered[0])
+        return mean_scores(runtime.gather(scores)), [picture for _, picture in ordered]
+
+    def _save(self, position: Position) -> None:
+        config, shipped = self._job.config, self._shipped
+        reached = {"step": position.step, "validation": position.best_scores}
+        provenance = self._job.provenance | reached
+        bundle = Bundle(
+            config.network, shipped.model, shipped.working_size, to_plain(config), provenance
+        )
+        bundle.save(self._checkpoints.best(position.step))
 
 
-def validate(
-    recipe: Recipe, dehazer: Dehazer, dataset: Dataset, most: int, runtime: Runtime
-) -> tuple[dict[str, float], list[Pixels]]:
-    pairs = validation_pairs(dataset, most)
-    pictured = {index * len(pairs) // _PICTURES for index in range(_PICTURES)}
-    scores, pictures = [], []
-    for index in range(runtime.rank, len(pairs), runtime.world_size):
-        image_scores, panels = recipe.assess(dehazer, dataset.read(pairs[index], recipe.columns))
-        scores.append(image_scores)
-        if index in pictured:
-            pictures.append((index, side_by_side(panels, _PICTURE_HEIGHT)))
-    ordered = sorted(runtime.gather(pictures), key=lambda numbered: numbered[0])
-    return mean_scores(runtime.gather(scores)), [picture for _, picture in ordered]
+def _as_metrics(scores: dict[str, float]) -> dict[str, float]:
+    return {f"validation/{name}": value for name, value in scores.items()}

@@ -44,4 +44,4 @@ def _kind(target: str) -> str:
 
 
 def _cost(model: Model) -> dict[str, int]:
-    return {"parameters": count_parameters(model), "macs": count_macs(model)}
+    return {"parameters": count_parameters(model), **count_macs(model)}

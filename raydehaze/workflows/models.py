@@ -43,4 +43,6 @@ def load_bundle(model: str) -> Bundle:
 
 def load_dehazer(model: str, device: str = "auto", precision: str = "auto") -> Dehazer:
     compute, bundle = Compute.choose(device, precision), load_bundle(model)
+    if bundle.network == "depth":
+        raise UserError(f"{model} is a depth estimator, not a dehazing model.")
     return Dehazer(bundle.model, bundle.working_size, compute)

@@ -26,7 +26,7 @@ def run(pipeline: str, overrides: Mapping[str, Any] | None = None) -> dict[str, 
     loaded = load_pipeline(pipeline, overrides or {})
     folder = home() / "pipelines" / loaded.name
     known = dict(loaded.params)
-    stages = []
+    stages: list[dict[str, Any]] = []
     with session.scope():
         for stage in loaded.stages:
             lookup = functools.partial(_lookup, known | {"folder": (folder / stage.name).uri})

@@ -33,7 +33,7 @@ def samples(out: str, *, seed: int = 0) -> dict[str, Any]:
     for split, names in _PHOTOS.items():
         for name in names:
             photo = decode(resources.files("skimage").joinpath("data", name).read_bytes(), name)
-            clear = rescale(photo, working_scale(*photo.shape[:2], _SHORT_SIDE))
+            clear = rescale(photo, working_scale(len(photo), photo.shape[1], _SHORT_SIDE))
             stem = name.partition(".")[0]
             images = {f"clear/{stem}.png": clear} | {
                 f"hazy/{stem}_{number}.png": add_haze(clear, random)

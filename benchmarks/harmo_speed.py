@@ -1,0 +1,63 @@
+"""Paper-size Harmo at 256x256, against the same network in plain fp32 eager mode at 25 steps.
+
+Every route includes a depth estimator of Depth Anything V2 Small's architecture. Speed does not
+depend on the weights, so they are random and nothing is downloaded.
+"""
+
+import argparse
+import json
+import sys
+from functools import partial
+
+import numpy as np
+import torch
+import transformers
+from timing import Work, race, verdict
+
+from raydehaze.imaging.tensors import to_tensor
+from raydehaze.inference.compute import Compute
+from raydehaze.inference.dehazer import Dehazer
+from raydehaze.models.base import Model
+from raydehaze.models.depth import DepthEstimator, EstimatorArchitecture
+from raydehaze.recipes import load_config
+from raydehaze.recipes.diffusion import DiffusionRecipe
+
+COMPUTE = Compute.choose()
+HAZY = np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)
+
+
+def build(preset: str) -> Model:
+    config = load_config(preset)
+    small = json.dumps(transformers.DepthAnythingConfig().to_dict())  # Its default size.
+    estimator = DepthEstimator(EstimatorArchitecture(config.depth.size, 14, small))
+    recipe = DiffusionRecipe(config, {"estimator": estimator})
+    return recipe.assemble(recipe.network)
+
+
+def default_path(preset: str) -> Work:
+    return partial(Dehazer(build(preset), None, COMPUTE), HAZY)
+
+
+def plain() -> Work:
+    model = build("harmo").to(COMPUTE.device).eval()
+    return partial(
+        torch.inference_mode()(model.predict), to_tensor(HAZY, COMPUTE.device).contiguous()
+    )
+
+
+def main() -> bool:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=2)
+    targets = {"harmo": 2, "harmo-fast": 20}
+    contenders = {"plain": plain} | {preset: partial(default_path, preset) for preset in targets}
+    times = race(contenders, parser.parse_args().rounds, repeats=1)
+    print(f"{COMPUTE}, {torch.get_num_threads()} threads; plain fp32: {times['plain']:.2f} s")
+    met = [
+        verdict(f"{preset} ({times[preset]:.2f} s)", times["plain"] / times[preset], target, "x")
+        for preset, target in targets.items()
+    ]
+    return all(met)
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

@@ -1,0 +1,1 @@
+"""Noise schedules, prediction targets and DDIM, as plain functions in diffusers' vocabulary."""

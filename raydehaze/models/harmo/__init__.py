@@ -1,0 +1,1 @@
+"""HarmoDehazeDiffusion: a depth-guided diffusion model. Equation numbers are the paper's."""

@@ -1,0 +1,66 @@
+"""The shippable whole: depth estimator, denoiser and sampler."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from raydehaze.diffusion.process import Process
+from raydehaze.diffusion.sampler import Sampler, sample
+from raydehaze.models.base import Model
+from raydehaze.models.depth import DepthEstimator, EstimatorArchitecture
+from raydehaze.models.harmo.denoiser import Denoiser, DenoiserArchitecture
+
+
+@dataclass(frozen=True)
+class HarmoArchitecture:
+    denoiser: DenoiserArchitecture
+    process: Process
+    sampler: Sampler
+    estimator: EstimatorArchitecture | None
+
+
+def to_process(image: Tensor, hazy: Tensor, process: Process) -> Tensor:
+    """An image in [0, 1] as the quantity that is diffused."""
+    return 2 * (image - (hazy if process.residual else 0.5))
+
+
+def from_process(values: Tensor, hazy: Tensor, process: Process) -> Tensor:
+    return values / 2 + (hazy if process.residual else 0.5)
+
+
+class HarmoDehazeDiffusion(Model):
+    schema = HarmoArchitecture
+
+    def __init__(
+        self,
+        architecture: HarmoArchitecture,
+        denoiser: Denoiser | None = None,
+        estimator: DepthEstimator | None = None,
+    ) -> None:
+        """Parts that are not given are built with new weights."""
+        super().__init__(architecture)
+        self.size_multiple = architecture.denoiser.size_multiple
+        self.default_steps = architecture.sampler.steps
+        self.denoiser = denoiser or Denoiser(architecture.denoiser)
+        if estimator is None and architecture.estimator:
+            estimator = DepthEstimator(architecture.estimator)
+        self.estimator = estimator
+
+    def requirements(self) -> list[str]:
+        return self.estimator.requirements() if self.estimator else []
+
+    def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
+        process, sampler = self.architecture.process, self.architecture.sampler
+        condition = torch.cat([hazy, self.estimator.predict(hazy)], 1) if self.estimator else hazy
+
+        def denoise(noisy: Tensor, step: int) -> Tensor:
+            times = hazy.new_full(hazy.shape[:1], step / process.timesteps)
+            return self.denoiser(noisy, condition, times)
+
+        def clip(values: Tensor) -> Tensor:
+            return to_process(from_process(values, hazy, process).clamp(0, 1), hazy, process)
+
+        chosen = sampler if steps is None else replace(sampler, steps=steps)
+        clean = sample(denoise, process, chosen, to_process(hazy, hazy, process), clip, seed)
+        return from_process(clean, hazy, process)

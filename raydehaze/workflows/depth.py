@@ -1,0 +1,125 @@
+"""The depth stages: label with a teacher, fine-tune the estimator, label the hazy images with it.
+
+Each result is stored under a key of all that it depends on, and is reused while that holds.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from raydehaze.cluster.data import run_tasks
+from raydehaze.cluster.resources import plan_workers
+from raydehaze.config.fields import to_plain
+from raydehaze.config.schema import Config
+from raydehaze.data import layers
+from raydehaze.data.dataset import DatasetRef, Pair, read_dataset_manifest
+from raydehaze.data.sources import find_depth_maps
+from raydehaze.imaging.files import Pixels, decode, encode
+from raydehaze.inference.bundle import Bundle, copy_bundle, hash_weights
+from raydehaze.models.depth import DepthEstimator, load_pretrained
+from raydehaze.recipes.depth import estimator_config
+from raydehaze.recipes.diffusion import HarmoConfig
+from raydehaze.recipes.teachers import Estimate, GivenMap, PairFit
+from raydehaze.storage import Location, digest, stored_kind
+from raydehaze.tracking.runs import TrackedRun
+from raydehaze.training.job import Job, Report
+from raydehaze.workflows.jobs import run_job
+from raydehaze.workflows.progress import console, with_progress
+
+_SUMMARY = "summary.json"
+
+
+@dataclass(frozen=True)
+class DepthPipeline:
+    config: HarmoConfig
+    shared: Location
+    estimator: Location  # The run's own copy, so that it resumes with the depth it began with.
+    teacher: DepthEstimator | None
+
+    @classmethod
+    def needed_by(cls, config: Config, storage: Location, run_folder: Location) -> Self | None:
+        """Loads any pretrained teacher now, so that a missing one is refused early."""
+        if not (isinstance(config, HarmoConfig) and config.model.depth):
+            return None
+        depth, estimator, teacher = config.depth, run_folder / "estimator", None
+        if depth.teacher == "transformers" and not stored_kind(estimator):
+            teacher = load_pretrained(depth.model, depth.teacher_size, depth.inverse)
+        return cls(config, storage / "depth", estimator, teacher)
+
+    def add_to(self, job: Job, run: TrackedRun) -> Job:
+        """The job with its estimator and that estimator's maps."""
+        if not stored_kind(self.estimator):
+            copy_bundle(self._fine_tuned(job, run), self.estimator)
+        weights = hash_weights(Bundle.load(self.estimator).model)
+        estimate = Estimate(self.estimator, weights, "hazy")
+        dataset = self._label(job.dataset, {"estimator": weights}, lambda _: estimate)
+        return replace(job, dataset=dataset, inputs={"estimator": self.estimator})
+
+    def _fine_tuned(self, job: Job, run: TrackedRun) -> Location:
+        labelled, start = self._teach(job.dataset)
+        config = estimator_config(self.config, self.config.depth, self.teacher)
+        settings = [to_plain(part) for part in (config.model, config.data, config.train)]
+        folder = self.shared / f"estimator-{digest([labelled.layers[0][1].name, settings])}"
+        if (folder / _SUMMARY).is_file():
+            console.print("Reusing the depth estimator.")
+        else:
+            scratch = job.folder / folder.name
+            stage = Job(config, labelled, scratch, start, {}, job.provenance, validates_first=True)
+            _train_estimator(stage, run, folder)
+            scratch.delete()
+        summary = (folder / _SUMMARY).read_json()
+        pictures = [decode((folder / name).read(), name) for name in summary["pictures"]]
+        run.log(Report(0, 1, summary["metrics"], pictures), "depth/result/")
+        return folder
+
+    def _teach(self, dataset: DatasetRef) -> tuple[DatasetRef, Location | None]:
+        """The dataset with the teacher's maps, and the bundle that the estimator starts from."""
+        depth = self.config.depth
+        if self.teacher:
+            weights = hash_weights(self.teacher)
+            folder = self.shared / f"teacher-{weights}"
+            if not stored_kind(folder):  # So that workers need no way to the Hub.
+                Bundle("depth", self.teacher).save(folder)
+            estimate = Estimate(folder, weights, "clear")
+            return self._label(dataset, {"teacher": weights}, lambda _: estimate), folder
+        if depth.teacher == "pair":
+            return self._label(dataset, {"pair": depth.size}, lambda _: PairFit(depth.size)), None
+        root, inverse = Location.of(read_dataset_manifest(dataset.folder)["source"]), depth.inverse
+        maps = find_depth_maps(root, [pair.hazy for pair in layers.labelled_pairs(dataset)])
+
+        def given(pair: Pair) -> GivenMap:
+            return GivenMap(root / maps[pair.hazy].name, bool(inverse))
+
+        return self._label(dataset, {"maps": digest([root, maps, bool(inverse)])}, given), None
+
+    def _label(
+        self,
+        dataset: DatasetRef,
+        producer: dict[str, Any],
+        labeller_for: Callable[[Pair], layers.Labeller],
+    ) -> DatasetRef:
+        folder = layers.layer_folder(self.shared, dataset, producer)
+        if not layers.is_complete(folder):
+            tasks = list(layers.plan_layer(dataset, folder, labeller_for))
+            runs_a_network = isinstance(tasks[0].labellers[0], Estimate)
+            gpus = int(runs_a_network and plan_workers(self.config).use_gpu)
+            results = run_tasks(layers.run_layer_task, tasks, gpus)
+            shown = with_progress("Labelling depth", results, len(tasks))
+            layers.finish_layer(dataset, folder, producer, shown)
+        return replace(dataset, layers=(("depth", folder),))
+
+
+def _train_estimator(job: Job, run: TrackedRun, folder: Location) -> None:
+    pictures: list[Pixels] = []
+
+    def log(report: Report) -> None:
+        pictures[:] = report.pictures or pictures
+        run.log(report, "depth/")
+
+    outcome = run_job(job, log, "Training depth")
+    copy_bundle(outcome.best, folder)
+    names = [f"picture-{number}.png" for number in range(len(pictures))]
+    for name, picture in zip(names, pictures, strict=True):
+        (folder / name).write(encode(picture, name))
+    metrics = {"error_before": outcome.first_scores["error"], "error": outcome.metrics["error"]}
+    (folder / _SUMMARY).write_json({"metrics": metrics, "pictures": names})
