@@ -1,5 +1,6 @@
 """Runs the loop under Ray Train, and relays its reports to the driver."""
 
+import signal
 import tempfile
 import time
 import uuid
@@ -57,6 +58,7 @@ def train_on_cluster(job: Job, workers: Workers, track: Tracker) -> Outcome:
                 failure_config=ray.train.FailureConfig(job.config.cluster.max_failures),
             ),
         )
+        on_interrupt = signal.getsignal(signal.SIGINT)
         try:
             trainer.fit()
         except SystemExit:  # How Ray Train ends after Ctrl-C.
@@ -65,6 +67,9 @@ def train_on_cluster(job: Job, workers: Workers, track: Tracker) -> Outcome:
             cause = next(iter(getattr(error, "worker_failures", {}).values()), error)
             root = str(cause).strip().splitlines()[-1:]
             raise RunError(f"A worker failed: {''.join(root)}\n\n{cause}") from None
+        finally:
+            if signal.getsignal(signal.SIGINT) is not on_interrupt:  # Ray leaves its own behind.
+                signal.signal(signal.SIGINT, on_interrupt)
     if not endings:
         raise RunError("Ray Train stopped the run before its end. Rerun it by name to resume.")
     if isinstance(endings[-1], RunError):
