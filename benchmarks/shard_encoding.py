@@ -53,9 +53,10 @@ ENCODINGS: dict[str, Callable[[Pixels], tuple[int, Work]]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help="Images of at least 406x356. The first 20 are used.")
+    parser.add_argument("folder", help="Its first 20 images are used, if they hold the crop.")
     root = Location.of(parser.parse_args().folder)
     images = [decode((root / file.name).read(), file.name) for file in list_images(root)[:20]]
+    images = [image for image in images if CROP.cut(image).shape[:2] == (256, 256)]
     png_bytes = sum(png(image)[0] for image in images)
     print("| Encoding | Bytes, against PNG | Milliseconds a 256x256 crop |\n|---|---|---|")
     for name, encoding in ENCODINGS.items():

@@ -79,6 +79,16 @@ def train(
 
 
 @app.command()
+def tune(
+    space: Annotated[str, typer.Argument(help="A shipped space, such as sgdn-losses, or a file.")],
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Search loss weights, schedules, samplers or any other keys."""
+    _call("tune", as_json, space, parse_overrides(overrides or []))
+
+
+@app.command()
 def evaluate(
     models: Annotated[list[str], typer.Argument(help=_MODEL_HELP)],
     data: Annotated[str, typer.Option(help="Image pairs or prepared shards.")],

@@ -1,5 +1,6 @@
 """Each workflow's result as plain text."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,25 @@ def _trained(result: Result) -> str:
         f"Trained {result['steps']} steps. Best validation, at step {result['best_step']}: "
         f"{scores}\nModel: {result['model']}"
     )
+
+
+def _searched(result: Result) -> str:
+    lines = ["Trial  Status     PSNR  Settings"]
+    for trial in result["trials"]:
+        score = "-" if trial["score"] is None else f"{trial['score']:.2f}"
+        notes = [
+            f"{key}={json.dumps(value)}".replace('"', "") for key, value in trial["params"].items()
+        ]
+        notes += [f"({1000 * trial['latency']:.0f} ms)"] if trial["latency"] else []
+        notes += [f"({trial['error'].splitlines()[0]})"] if trial["error"] else []
+        lines.append(f"{trial['number']:5}  {trial['status']:8}  {score:>5}  {' '.join(notes)}")
+    best, base = result["best"], result["base"]
+    lines.append(f"Best: trial {best['number']}, {best['score']:.2f} dB on validation")
+    if base["status"] == "complete":
+        lines[-1] += f", {best['score'] - base['score']:+.2f} over the base config (trial 0)"
+    if front := result["pareto"]:
+        lines.append(f"Pareto front, quickest first: {', '.join(str(t['number']) for t in front)}")
+    return "\n".join([*lines, f"Config: {result['config']}", f"Model: {result['model']}"])
 
 
 def _mlflow(result: Result) -> str:
@@ -49,9 +69,9 @@ def _inspect(result: Result) -> str:
 
 def _run(result: Result) -> str:
     stages = result["stages"]
-    writers = _WRITERS | {"train": _trained}
+    writers = _WRITERS | {"train": _trained, "tune": _searched}
     parts = [writers[stage["verb"]](stage["result"]) for stage in stages]
-    trainings = [stage["result"] for stage in stages if stage["verb"] == "train"]
+    trainings = [stage["result"] for stage in stages if "mlflow" in stage["result"]]
     return "\n\n".join([*parts, *map(_mlflow, trainings[-1:])])
 
 
@@ -59,6 +79,7 @@ _WRITERS: dict[str, Callable[[Result], str]] = {
     "samples": lambda result: f"{result['pairs']} sample pairs in {result['out']}",
     "prepare": _prepare,
     "train": lambda result: f"{_trained(result)}\n{_mlflow(result)}",
+    "tune": lambda result: f"{_searched(result)}\n{_mlflow(result)}",
     "evaluate": _evaluate,
     "dehaze": lambda result: f"Dehazed {result['images']} image(s): {result['out']}",
     "inspect": _inspect,

@@ -6,6 +6,7 @@ import ray
 
 from raydehaze.cluster.session import cores, is_embedded, on_node
 from raydehaze.config.schema import Config
+from raydehaze.config.space import SearchConfig
 from raydehaze.errors import UserError
 from raydehaze.storage import Location
 
@@ -15,9 +16,20 @@ _THREADS_BESIDE_A_GPU = 2
 @dataclass(frozen=True)
 class Workers:
     count: int
-    use_gpu: bool
     threads: int
     reserved_cpus: float
+    reserved_gpus: float
+
+    @property
+    def use_gpu(self) -> bool:
+        return self.reserved_gpus > 0
+
+
+@dataclass(frozen=True)
+class TrialPlan:
+    workers: Workers
+    concurrency: int
+    resources: dict[str, float]  # Of the trial's own process.
 
 
 def _nodes() -> list[dict[str, float]]:
@@ -37,7 +49,7 @@ def plan_workers(config: Config) -> Workers:
     if is_embedded():
         share = max(1, cores() // count)
         threads = min(share, _THREADS_BESIDE_A_GPU) if use_gpu else share
-        return Workers(count, use_gpu, wanted.cpus_per_worker or threads, 1 / (2 * count))
+        return Workers(count, wanted.cpus_per_worker or threads, 1 / (2 * count), int(use_gpu))
 
     node_cpus = [int(node.get("CPU", 0)) for node in _nodes()]
 
@@ -52,7 +64,33 @@ def plan_workers(config: Config) -> Workers:
             f"The cluster's {sum(node_cpus)} CPU(s) cannot hold {count} worker(s) and still load "
             "data. Lower cluster.workers or cluster.cpus_per_worker, or add nodes."
         )
-    return Workers(count, use_gpu, threads, threads)
+    return Workers(count, threads, threads, int(use_gpu))
+
+
+def plan_trials(config: Config, search: SearchConfig) -> TrialPlan:
+    """Only as many trials at once as can all hold their workers, so none waits for another."""
+    alone, count = plan_workers(config), config.cluster.workers or 1
+    if search.trials_per_gpu > 1 and count > 1:
+        raise UserError("search.trials_per_gpu needs cluster.workers=1: NCCL ranks cannot share.")
+    # Side by side, one thread each gets more from a CPU than one trial with them all.
+    threads = config.cluster.cpus_per_worker or 1
+    node_cpus = [cores()] if is_embedded() else [int(node.get("CPU", 0)) for node in _nodes()]
+    places = sum(cpus // threads for cpus in node_cpus)
+    if count > 1 and not is_embedded():  # Ray Data needs one whole CPU left over.
+        places = min(places, (sum(node_cpus) - 1) // threads)
+    if alone.use_gpu:
+        places = min(places, int(ray.cluster_resources()["GPU"]) * search.trials_per_gpu)
+    concurrency = max(1, min(places // count, search.concurrency or search.trials, search.trials))
+    if is_embedded():
+        threads = config.cluster.cpus_per_worker or min(
+            alone.threads, max(1, cores() // (count * concurrency))
+        )
+    cpus = int(1000 * alone.reserved_cpus / concurrency) / 1000 if is_embedded() else threads
+    gpus = int(1000 * alone.reserved_gpus / search.trials_per_gpu) / 1000
+    workers = Workers(count, threads, cpus, gpus)
+    # A trial with several workers only waits for them. It must ask for something, all the same.
+    own = {"CPU": cpus, "GPU": gpus} if count == 1 else {"memory": float(1 << 20)}
+    return TrialPlan(workers, concurrency, own)
 
 
 def require_shared(location: Location) -> None:

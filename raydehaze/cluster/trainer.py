@@ -4,9 +4,9 @@ import signal
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import ray
 import ray.train
@@ -15,7 +15,7 @@ from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 
 from raydehaze.cluster.data import stream_batches
-from raydehaze.cluster.mailbox import RELAY_SECONDS, relay
+from raydehaze.cluster.mailbox import RELAY_SECONDS, ask, relay
 from raydehaze.cluster.resources import Workers
 from raydehaze.cluster.session import is_embedded
 from raydehaze.data.feed import Batch, Feed
@@ -23,6 +23,8 @@ from raydehaze.errors import RunError
 from raydehaze.training.job import Job, Outcome, Report, Tracker
 from raydehaze.training.loop import fit
 from raydehaze.training.runtime import Runtime, keep_freed_memory
+
+T = TypeVar("T")
 
 
 class RayRuntime(Runtime):
@@ -34,11 +36,11 @@ def train_on_cluster(job: Job, workers: Workers, track: Tracker) -> Outcome:
     """`track` is called on the driver, so workers need no way to MLflow."""
     endings: list[Outcome | RunError] = []
 
-    def receive(letter: Report | Outcome | RunError) -> None:
+    def receive(letter: Report | Outcome | RunError) -> bool | None:
         if isinstance(letter, Report):
-            track(letter)
-        else:
-            endings.append(letter)
+            return track(letter)
+        endings.append(letter)
+        return None
 
     with tempfile.TemporaryDirectory() as scratch, relay(receive) as mailbox:
         trainer = TorchTrainer(
@@ -48,7 +50,7 @@ def train_on_cluster(job: Job, workers: Workers, track: Tracker) -> Outcome:
             scaling_config=ray.train.ScalingConfig(
                 num_workers=workers.count,
                 use_gpu=workers.use_gpu,
-                resources_per_worker={"CPU": workers.reserved_cpus, "GPU": int(workers.use_gpu)},
+                resources_per_worker={"CPU": workers.reserved_cpus, "GPU": workers.reserved_gpus},
             ),
             # Ray restarts lost workers, and the loop finds its own checkpoint.
             run_config=ray.train.RunConfig(
@@ -77,22 +79,39 @@ def train_on_cluster(job: Job, workers: Workers, track: Tracker) -> Outcome:
     return endings[-1]
 
 
-def _work(arguments: dict[str, Any]) -> None:
-    torch.set_num_threads(arguments["threads"])
-    keep_freed_memory()
-    runtime, mailbox = RayRuntime(get_device()), arguments["mailbox"]
+def run_here(work: Callable[[str, Tracker], T], workers: Workers, track: Tracker) -> T:
+    """`work(device, track)` in this process, which Ray started for it as the only worker."""
+    _dedicate_process(workers.threads)
+    return work("cuda" if workers.use_gpu else "cpu", track)
+
+
+def fit_alone(job: Job, device: str, track: Tracker) -> Outcome:
+    return fit(job, Runtime(device), track)
+
+
+def _dedicate_process(threads: int) -> None:
+    torch.set_num_threads(threads)
     torch.backends.cudnn.benchmark = True
+    keep_freed_memory()
+
+
+def _work(arguments: dict[str, Any]) -> None:
+    _dedicate_process(arguments["threads"])
+    runtime, job, mailbox = RayRuntime(get_device()), arguments["job"], arguments["mailbox"]
     last_sent = 0.0
 
-    def track(report: Report) -> None:
+    def track(report: Report) -> bool:
         nonlocal last_sent
+        if job.validations and report.validated:
+            return ask(mailbox, report)
         if report.metrics or time.monotonic() - last_sent > RELAY_SECONDS:
             mailbox.put.remote(report)
             last_sent = time.monotonic()
+        return False
 
     ending: Outcome | RunError
     try:
-        ending = fit(arguments["job"], runtime, track)
+        ending = fit(job, runtime, track)
     except RunError as error:  # Raised by all ranks at once, and a restart would repeat it.
         ending = error
     if runtime.rank == 0:

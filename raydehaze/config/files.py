@@ -18,7 +18,7 @@ _YAML_ERRORS = (yaml.YAMLError, OmegaConfBaseException, UnicodeError, OSError)
 
 
 def shipped(kind: str) -> dict[str, Path]:
-    """The files of `presets` or `pipelines` by name, in a wheel or in a checkout."""
+    """The files of `presets`, `pipelines` or `tune_spaces` by name, in a wheel or in a checkout."""
     folder = _PACKAGE / kind if (_PACKAGE / kind).is_dir() else _PACKAGE.parent / kind
     return {path.stem: path for path in folder.glob("*.yaml")}
 

@@ -25,6 +25,10 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     values = read_config(name, overrides or {})
     if "network" not in values:
         raise UserError(f"{name} names no network. Start it with a line such as 'base: sgdn'.")
+    return build_config(values)
+
+
+def build_config(values: Mapping[str, Any]) -> Config:
     if (network := str(values["network"])) not in _DEHAZING:
         raise UserError(f"network cannot be '{network}'. {suggest(network, _DEHAZING)}")
     return build(RECIPES[network].schema, values)

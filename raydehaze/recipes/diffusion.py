@@ -69,7 +69,7 @@ class DiffusionRecipe(Recipe):
         self.config = config
         self.network = Denoiser(config.model)
         self.alpha_bars = alpha_bars(config.diffusion)
-        self.estimator = inputs.get("estimator")
+        self.estimator = inputs.get("estimator") if config.model.depth else None
         if config.model.depth:
             self.columns = (*self.columns, "depth")
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from raydehaze.config.fields import flatten, to_plain, walk
 from raydehaze.config.files import shipped
 from raydehaze.config.schema import Config
+from raydehaze.config.space import SearchConfig
 from raydehaze.recipes import load_config
 
 
@@ -46,6 +47,9 @@ def reference() -> str:
         own = {name: config for name, config in presets.items() if config.network == network}
         schema = type(next(iter(own.values())))
         lines += ["", f"## `network: {network}`", "", *_table(schema, own, common)]
+    lines += ["", "## `search`, for `tune`", "", "| Key | Meaning | Default |", "|---|---|---|"]
+    for key, _, field in walk(SearchConfig, "search."):
+        lines.append(f"| `{key}` | {field.metadata['help']} | {_cell(field.default)} |")
     return "\n".join(lines)
 
 

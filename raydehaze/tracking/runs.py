@@ -6,7 +6,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from PIL import Image
 
@@ -43,33 +43,43 @@ class TrackedRun:
             params = [Param(key, str(value)) for key, value in flatten(config).items()]
             client.log_batch(run_id, params=params)
             client.log_dict(run_id, dict(config), "config.yaml")
+        else:
+            client.update_run(run_id, "RUNNING")
         return cls(client, run_id)
 
+    def child(self, run_id: str | None, name: str, config: Mapping[str, Any]) -> Self:
+        """A running run beneath this one."""
+        return self.open(self.client, run_id, name, config, {"mlflow.parentRunId": self.id})
+
     def __enter__(self) -> Self:
-        self.client.update_run(self.id, "RUNNING")
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
     ) -> None:
         failed = "FAILED" if kind and issubclass(kind, Exception) else "KILLED"
-        self.client.set_terminated(self.id, failed if kind else "FINISHED")
+        self.end(failed if kind else "FINISHED", {})
 
-    def log(self, report: Report, prefix: str = "") -> None:
-        if not self.log_metrics({prefix + k: v for k, v in report.metrics.items()}, report.step):
-            return
-        for number, picture in enumerate(report.pictures):
-            name = f"{prefix}pictures/step-{report.step:09}-{number}.jpg"
-            self.client.log_image(self.id, Image.fromarray(picture), name)
+    def end(self, status: str, tags: Mapping[str, str | None]) -> None:
+        self.client.log_batch(self.id, tags=[RunTag(k, v[:2000]) for k, v in tags.items() if v])
+        self.client.set_terminated(self.id, status)
 
-    def log_metrics(self, metrics: Mapping[str, float], step: int) -> bool:
-        """Whether any of them was new."""
-        now = int(time.time() * 1000)
-        fresh = {k: value for k, value in metrics.items() if step > self._last_steps.get(k, -1)}
-        if fresh:
-            self.client.log_batch(self.id, [Metric(k, v, now, step) for k, v in fresh.items()])
-            self._last_steps |= dict.fromkeys(fresh, step)
-        return bool(fresh)
+    def log(self, *reports: Report, prefix: str = "") -> None:
+        """Steps that the run already has are left out."""
+        now, points = int(time.time() * 1000), []
+        for report in reports:
+            named = {prefix + name: value for name, value in report.metrics.items()}
+            fresh = [name for name in named if report.step > self._last_steps.get(name, -1)]
+            points += [Metric(name, named[name], now, report.step) for name in fresh]
+            self._last_steps |= dict.fromkeys(fresh, report.step)
+            for number, picture in enumerate(report.pictures if fresh else []):
+                file = f"{prefix}pictures/step-{report.step:09}-{number}.jpg"
+                self.client.log_image(self.id, Image.fromarray(picture), file)
+        if points:
+            self.client.log_batch(self.id, points)
+
+    def log_metrics(self, metrics: dict[str, float], step: int) -> None:
+        self.log(Report(step, 0, metrics))
 
 
 def _is_active(client: MlflowClient, run_id: str) -> bool:

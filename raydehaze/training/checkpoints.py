@@ -34,6 +34,9 @@ class Checkpoints:
     def best(self, step: int) -> Location:
         return self._best / _name(step)
 
+    def best_so_far(self) -> Location:
+        return self.best(_position(self._complete()[-1]).best_step)
+
     def save(self, position: Position, state: dict[str, Any]) -> None:
         folder, buffer = self._latest / _name(position.step), io.BytesIO()
         torch.save(state, buffer)

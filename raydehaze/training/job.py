@@ -19,6 +19,7 @@ class Job:
     inputs: dict[str, Location] = field(default_factory=dict)  # Bundles that the recipe needs.
     provenance: dict[str, Any] = field(default_factory=dict)
     minutes: float | None = None  # What earlier stages have left of `train.minutes`.
+    validations: int | None = None  # Exactly this many, evenly spread, as a search needs.
     validates_first: bool = False  # To show what the training gains.
 
 
@@ -29,8 +30,13 @@ class Report:
     metrics: dict[str, float] = field(default_factory=dict)
     pictures: list[Pixels] = field(default_factory=list)
 
+    @property
+    def validated(self) -> bool:
+        return any(name.startswith("validation/") for name in self.metrics)
 
-Tracker = Callable[[Report], None]
+
+# In a job with `validations`, answering True to a validation ends the run there.
+Tracker = Callable[[Report], bool | None]
 
 
 @dataclass(frozen=True)

@@ -66,22 +66,20 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
             position.step += 1
             position.skipped_in_a_row = 0 if step_metrics else position.skipped_in_a_row + 1
             position.seconds = time.monotonic() - origin
-            if train.minutes:  # All ranks follow the first one's clock.
-                own = torch.tensor(position.seconds * leads, device=runtime.device)
-                position.seconds = runtime.sum(own).item()
+            if train.minutes:
+                position.seconds = runtime.from_leader(position.seconds)
             before, progress = progress, progress_of(train, position.step, position.seconds)
             _refuse_divergence(position, finished=progress >= 1)
 
-            validates = validation_due(
-                train, position.step, position.validated_step, before, progress
-            )
+            validates = validation_due(job, position, before, progress)
             metrics, pictures = validator.keep_best(position) if validates else ({}, [])
             if validates or position.step % train.log_every == 0:
                 metrics |= meter.read()
-            if leads:
-                track(Report(position.step, progress, metrics, pictures))
-                if validates or position.step % train.checkpoint_every == 0:
-                    checkpoints.save(position, learner.state_dict())
+            told_to_stop = leads and track(Report(position.step, progress, metrics, pictures))
+            if validates and job.validations and runtime.from_leader(bool(told_to_stop)):
+                break
+            if leads and (validates or position.step % train.checkpoint_every == 0):
+                checkpoints.save(position, learner.state_dict())
 
     best = checkpoints.best(position.best_step)
     scores = position.best_scores, position.first_scores

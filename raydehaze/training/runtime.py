@@ -34,6 +34,11 @@ class Runtime:
             distributed.all_reduce(values)
         return values
 
+    def from_leader(self, value: float) -> float:
+        """The first rank's value, on every rank."""
+        own = torch.tensor(value * (self.rank == 0), dtype=torch.double, device=self.device)
+        return self.sum(own).item()
+
     def gather(self, items: list[T]) -> list[T]:
         if self.world_size == 1:
             return items

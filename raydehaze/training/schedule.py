@@ -3,6 +3,8 @@
 import math
 
 from raydehaze.config.schema import TrainConfig
+from raydehaze.training.checkpoints import Position
+from raydehaze.training.job import Job
 
 _VALIDATIONS = 10
 _LEAST_STEPS_BETWEEN_VALIDATIONS = 100
@@ -26,13 +28,16 @@ def ema_decay(train: TrainConfig, step: int) -> float:
     return min(train.ema_decay, (1 + step) / (10 + step))
 
 
-def validation_due(
-    train: TrainConfig, step: int, last_validated: int, before: float, after: float
-) -> bool:
+def parts_done(progress: float, parts: int) -> int:
+    return int(progress * parts + 1e-9)
+
+
+def validation_due(job: Job, position: Position, before: float, after: float) -> bool:
     """After a step that took the progress from `before` to `after`."""
-    if after >= 1:
-        return True
-    if train.validate_every:
-        return step % train.validate_every == 0
-    crossed = int(after * _VALIDATIONS + 1e-9) > int(before * _VALIDATIONS + 1e-9)
-    return crossed and step - last_validated >= _LEAST_STEPS_BETWEEN_VALIDATIONS
+    parts, every = job.validations or _VALIDATIONS, job.config.train.validate_every
+    crossed = parts_done(after, parts) > parts_done(before, parts)
+    if after >= 1 or job.validations:
+        return crossed or after >= 1
+    if every:
+        return position.step % every == 0
+    return crossed and position.step - position.validated_step >= _LEAST_STEPS_BETWEEN_VALIDATIONS

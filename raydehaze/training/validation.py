@@ -1,7 +1,7 @@
 """Scores the averaged weights on whole validation images, and keeps the best."""
 
 from raydehaze.config.fields import to_plain
-from raydehaze.data.dataset import open_dataset
+from raydehaze.data.dataset import Dataset, Pair, open_dataset
 from raydehaze.evaluation.metrics import mean_scores
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.resize import side_by_side
@@ -24,14 +24,11 @@ class Validator:
         model = learner.recipe.assemble(learner.average)
         self._shipped = Dehazer(model, job.config.data.working_size, learner.compute)
         self._dataset = open_dataset(job.dataset)
-        # An even spread, so that the cap does not keep only the first scenes.
-        pairs = self._dataset.splits["validation"]
-        count = min(job.config.train.validation_images, len(pairs))
-        self._pairs = [pairs[index * len(pairs) // count] for index in range(count)]
+        self._pairs = validation_pairs(self._dataset, job.config.train.validation_images)
 
     def score_start(self, position: Position) -> _Findings:
         position.first_scores, pictures = self._score()
-        return _as_metrics(position.first_scores), pictures
+        return as_metrics(position.first_scores), pictures
 
     def keep_best(self, position: Position) -> _Findings:
         scores, pictures = self._score()
@@ -40,7 +37,7 @@ class Validator:
             position.best_step, position.best_scores = position.step, scores
             if self._runtime.rank == 0:
                 self._save(position)
-        return _as_metrics(scores), pictures
+        return as_metrics(scores), pictures
 
     def _score(self) -> _Findings:
         runtime, recipe, count = self._runtime, self._recipe, len(self._pairs)
@@ -65,5 +62,12 @@ class Validator:
         bundle.save(self._checkpoints.best(position.step))
 
 
-def _as_metrics(scores: dict[str, float]) -> dict[str, float]:
+def as_metrics(scores: dict[str, float]) -> dict[str, float]:
     return {f"validation/{name}": value for name, value in scores.items()}
+
+
+def validation_pairs(dataset: Dataset, most: int) -> list[Pair]:
+    """An even spread over the split, so that the cap does not keep only the first scenes."""
+    pairs = dataset.splits["validation"]
+    count = min(most, len(pairs))
+    return [pairs[index * len(pairs) // count] for index in range(count)]

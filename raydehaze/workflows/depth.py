@@ -69,7 +69,7 @@ class DepthPipeline:
             scratch.delete()
         summary = (folder / _SUMMARY).read_json()
         pictures = [decode((folder / name).read(), name) for name in summary["pictures"]]
-        run.log(Report(0, 1, summary["metrics"], pictures), "depth/result/")
+        run.log(Report(0, 1, summary["metrics"], pictures), prefix="depth/result/")
         return folder
 
     def _teach(self, dataset: DatasetRef) -> tuple[DatasetRef, Location | None]:
@@ -114,7 +114,7 @@ def _train_estimator(job: Job, run: TrackedRun, folder: Location) -> None:
 
     def log(report: Report) -> None:
         pictures[:] = report.pictures or pictures
-        run.log(report, "depth/")
+        run.log(report, prefix="depth/")
 
     outcome = run_job(job, log, "Training depth")
     copy_bundle(outcome.best, folder)

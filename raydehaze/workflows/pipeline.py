@@ -17,10 +17,13 @@ from raydehaze.workflows.evaluate import evaluate
 from raydehaze.workflows.prepare import prepare
 from raydehaze.workflows.samples import samples
 from raydehaze.workflows.train import train
+from raydehaze.workflows.tune import tune
 
 VERBS: dict[str, Callable[..., dict[str, Any]]] = {
-    function.__name__: function for function in (samples, prepare, train, evaluate, dehaze)
+    function.__name__: function for function in (samples, prepare, train, tune, evaluate, dehaze)
 }
+_CONFIGURED = {"train": ("config", "presets"), "tune": ("space", "tune_spaces")}
+_LATER = "<a later result>"
 _REFERENCE = re.compile(r"\$\{([^{}]*)\}")
 
 
@@ -39,7 +42,7 @@ class Pipeline:
 
 
 def load_pipeline(name: str, overrides: Mapping[str, Any]) -> Pipeline:
-    """An override sets a param of that name, or else that config key in every train stage."""
+    """An override sets the param of that name, or else a key in each train and tune stage."""
     path = locate(name, "pipelines")
     values = read_yaml(path)
     params, listed = values.pop("params", None) or {}, values.pop("stages", None)
@@ -54,7 +57,7 @@ def load_pipeline(name: str, overrides: Mapping[str, Any]) -> Pipeline:
         stage = _read_stage(str(stage_name), body, config_keys, path.parent)
         _check(stage, params, [earlier.name for earlier in stages])
         stages.append(stage)
-    if config_keys and all(stage.verb != "train" for stage in stages):
+    if config_keys and all(stage.verb not in _CONFIGURED for stage in stages):
         typed = next(iter(config_keys))
         raise UserError(f"Unknown param '{typed}'. {suggest(typed, params) if params else ''}")
     return Pipeline(path.stem, params, stages)
@@ -79,12 +82,16 @@ def _read_stage(name: str, body: Any, config_keys: Mapping[str, Any], beside: Pa
         typed = body.get("verb", "") if isinstance(body, dict) else ""
         raise UserError(f"The stage '{name}' needs a 'verb:'. {suggest(str(typed), VERBS)}")
     verb, arguments = body["verb"], {key: body[key] for key in body if key != "verb"}
-    if verb == "train":
+    if verb in _CONFIGURED:
         if not isinstance(own := arguments.get("overrides") or {}, dict):
             raise UserError(f"In the stage '{name}', write overrides as 'key: value' lines.")
-        arguments["overrides"] = overlay(flatten(own), config_keys)
-        if "${" not in (config := str(arguments.get("config", "${"))):
-            arguments["config"] = str(locate(config, "presets", beside))
+        arguments["overrides"] = overlay(
+            flatten(own),
+            {k: v for k, v in config_keys.items() if verb == "tune" or not k.startswith("search.")},
+        )
+        argument, kind = _CONFIGURED[verb]
+        if "${" not in (file := str(arguments.get(argument, "${"))):
+            arguments[argument] = str(locate(file, kind, beside))
     return Stage(name, verb, arguments)
 
 
@@ -105,9 +112,9 @@ def _check(stage: Stage, params: Mapping[str, Any], earlier: list[str]) -> None:
                 f"The stage '{stage.name}' uses the unknown ${{{reference}}}. "
                 + suggest(reference, known)
             )
-        return "later"
+        return _LATER
 
     arguments = resolve(stage.arguments, lookup)
-    if stage.verb == "train":
-        known = {key: value for key, value in arguments["overrides"].items() if value != "later"}
+    if stage.verb == "train" and _LATER not in str(arguments["config"]):
+        known = {k: v for k, v in arguments["overrides"].items() if _LATER not in str(v)}
         load_config(arguments["config"], known)

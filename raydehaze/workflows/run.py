@@ -1,7 +1,6 @@
 """`run`: a pipeline's stages in order, skipping those whose inputs and outputs are unchanged."""
 
 import functools
-import re
 import typing
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,6 +16,7 @@ from raydehaze.tracking.store import tracking_uri
 from raydehaze.workflows.models import is_registered
 from raydehaze.workflows.pipeline import VERBS, Stage, load_pipeline, resolve
 from raydehaze.workflows.progress import console
+from raydehaze.workflows.run_record import safe_name
 
 _INPUTS = ("source", "data", "images", "model", "models", "data.uri", "train.init_from")
 _OUTPUTS = ("out", "dataset", "bundle", "model")
@@ -62,10 +62,9 @@ def _run_stage(pipeline: str, stage: Stage, folder: Location) -> tuple[dict[str,
             return finished["result"], True
     console.print(f"{stage.name}: running")
     if stage.verb == "train" and not settings["run.name"]:  # So that a rerun resumes it.
-        name = re.sub(r"[^\w-]", "_", f"{pipeline}-{stage.name}")[:100]
-        arguments["overrides"]["run.name"] = f"{name}-{key[:8]}"
+        arguments["overrides"]["run.name"] = safe_name(f"{pipeline}-{stage.name}", key)
     result = VERBS[stage.verb](**arguments)
-    if not result.get("failed"):
+    if not result.get("failed") and stage.verb != "tune":  # A search keeps its own records.
         record.write_json({"result": result, "outputs": _stamps(result, _OUTPUTS)})
     return result, False
 

@@ -1,6 +1,7 @@
 """What a run's folder remembers, so that a name resumes only the same run."""
 
 import hashlib
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -24,11 +25,14 @@ _FREE_ON_RESUME = (
 )
 
 
-def identity(config: Config, fingerprint: str | None = None) -> dict[str, Any]:
-    values = flatten(to_plain(config)) | (
-        {"the data's fingerprint": fingerprint} if fingerprint else {}
-    )
+def identity(config: Config) -> dict[str, Any]:
+    values = flatten(to_plain(config))
     return {key: value for key, value in values.items() if not key.startswith(_FREE_ON_RESUME)}
+
+
+def safe_name(label: str, key: str) -> str:
+    """A run name from any text, and a key of what the run is."""
+    return re.sub(r"[^\w-]|^-", "_", label)[:100] + f"-{key[:8]}"
 
 
 class RunRecord:
@@ -47,7 +51,7 @@ class RunRecord:
             raise UserError(
                 f"The run '{self._file.parent.name}' exists with other settings: "
                 f"{abridge(changes, separator='; ')}. Restore them to resume it, or choose another "
-                "run.name (train.init_from carries its weights over)."
+                "run.name."
             )
 
     def update(self, **values: Any) -> None:

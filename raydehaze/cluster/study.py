@@ -1,0 +1,109 @@
+"""Optuna's part of a search. Its study is rebuilt from the stored trials, so it survives a kill."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import optuna
+from optuna import distributions
+from optuna.trial import TrialState
+
+from raydehaze.config.space import Dimension, walk_space
+from raydehaze.errors import UserError
+from raydehaze.training.trial import Trial
+
+_RANDOM_TRIALS = 6
+_MOST_DRAWS = 200
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+def propose(
+    space: list[Dimension],
+    base: Mapping[str, Any],
+    trials: list[Trial],
+    seed: int,
+    check: Callable[[dict[str, Any]], object],
+    timed: bool,
+) -> dict[str, Any] | None:
+    """New params that `check` does not refuse, or None if the space has none left."""
+    refusal = None
+    for draw in range(_MOST_DRAWS):
+        # Asked again, TPE would mostly repeat itself, so further draws are random.
+        draw_seed = hash((seed, len(trials), draw)) % 2**32
+        sampler = (
+            optuna.samplers.RandomSampler(draw_seed)
+            if draw
+            else optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=draw_seed)
+        )
+        params = _ask(_study(space, [] if draw else trials, sampler, timed), space, base)
+        try:
+            check(params)
+        except UserError as error:
+            refusal = error
+        else:
+            if all(params != trial.params for trial in trials):
+                return params
+    if refusal and len(trials) == 1:
+        raise UserError(f"The space holds no valid config but its base. For one: {refusal}")
+    return None
+
+
+def importances(space: list[Dimension], trials: list[Trial]) -> dict[str, float]:
+    """From each trial's first check, which all reach however early they are stopped."""
+    first = [Trial(t.number, t.params, "complete", t.curve[:1]) for t in trials if t.curve]
+    if len({trial.score for trial in first}) < 3:
+        return {}
+    with warnings.catch_warnings(action="ignore"):
+        return optuna.importance.get_param_importances(_study(space, first, None, timed=False))
+
+
+def _ask(study: optuna.Study, space: list[Dimension], base: Mapping[str, Any]) -> dict[str, Any]:
+    asked = study.ask()
+
+    def pick(each: Dimension) -> Any:
+        if each.choices:
+            return each.choices[asked.suggest_categorical(each.key, range(len(each.choices)))]
+        if isinstance(each.low, int):
+            return asked.suggest_int(each.key, each.low, int(each.high), log=each.log)
+        value = asked.suggest_float(each.key, each.low, each.high, log=each.log)
+        return min(each.high, max(each.low, float(f"{value:.4g}")))  # Readable in a config.
+
+    return walk_space(space, base, pick)
+
+
+def _study(space: list[Dimension], trials: list[Trial], sampler: Any, timed: bool) -> optuna.Study:
+    directions = ["maximize", "minimize"] if timed else ["maximize"]
+    study = optuna.create_study(sampler=sampler, directions=directions)
+    for trial in trials:
+        params, ranges = {}, {}
+        for each in space:
+            if (point := _locate(each, trial.params)) is not None:
+                params[each.key], ranges[each.key] = point
+        outcome: dict[str, Any] = {"state": TrialState.RUNNING}
+        if trial.status == "complete":
+            outcome = {"values": [trial.score, trial.latency][: len(directions)]}
+        elif trial.status != "running":  # A failure ranks below every stopped trial.
+            outcome = {"state": TrialState.PRUNED, "intermediate_values": dict(trial.curve)}
+        study.add_trial(optuna.create_trial(params=params, distributions=ranges, **outcome))
+    return study
+
+
+def _locate(each: Dimension, params: Mapping[str, Any]) -> tuple[Any, Any] | None:
+    """A trial's value as Optuna holds it. The base config's may lie outside the range."""
+    value = params.get(each.key)
+    if each.key not in params:
+        return None
+    if each.choices:  # By index, because Optuna cannot hold a list.
+        indices = range(len(each.choices))
+        found = value in each.choices
+        return (
+            (each.choices.index(value), distributions.CategoricalDistribution(indices))
+            if found
+            else None
+        )
+    if value is None or not each.low <= value <= each.high:
+        return None
+    if isinstance(each.low, int):
+        return value, distributions.IntDistribution(each.low, int(each.high), each.log)
+    return value, distributions.FloatDistribution(each.low, each.high, each.log)

@@ -1,0 +1,39 @@
+"""Scores and times a trained model under another sampler."""
+
+import functools
+import statistics
+import time
+from dataclasses import replace
+
+from raydehaze.data.dataset import DatasetRef, open_dataset
+from raydehaze.diffusion.sampler import Sampler
+from raydehaze.evaluation.metrics import mean_scores, score
+from raydehaze.inference.bundle import Bundle
+from raydehaze.inference.compute import Compute
+from raydehaze.inference.dehazer import Dehazer
+from raydehaze.storage import Location
+from raydehaze.training.job import Report, Tracker
+from raydehaze.training.validation import as_metrics, validation_pairs
+
+_load = functools.lru_cache(1)(Bundle.load)
+
+
+def with_sampler(bundle: Bundle, sampler: Sampler) -> Bundle:
+    """Changes the bundle's model in place."""
+    bundle.model.architecture = replace(bundle.model.architecture, sampler=sampler)
+    return bundle
+
+
+def try_sampler(
+    folder: Location, sampler: Sampler, data: DatasetRef, most: int, device: str, track: Tracker
+) -> None:
+    bundle, dataset = with_sampler(_load(folder), sampler), open_dataset(data)
+    dehazer = Dehazer(bundle.model, bundle.working_size, Compute.choose(device))
+    scores, seconds = [], []
+    for pair in validation_pairs(dataset, most):
+        images, began = dataset.read(pair), time.perf_counter()
+        output = dehazer(images["hazy"])
+        seconds.append(time.perf_counter() - began)
+        scores.append(score(output, images["clear"]))
+    # The median leaves out the first image's warm-up.
+    track(Report(0, 1, as_metrics(mean_scores(scores)) | {"latency": statistics.median(seconds)}))

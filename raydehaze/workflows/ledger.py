@@ -1,0 +1,116 @@
+"""A search's trials: which comes next, and its record in storage and in MLflow."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from raydehaze.cluster.tuner import Work
+from raydehaze.config.fields import to_plain
+from raydehaze.config.schema import Config
+from raydehaze.config.space import SearchConfig
+from raydehaze.storage import Location
+from raydehaze.tracking.runs import TrackedRun
+from raydehaze.training.job import Report
+from raydehaze.training.schedule import parts_done
+from raydehaze.training.trial import Status, Trial, best_trial
+from raydehaze.workflows.run_record import RunRecord
+
+_MLFLOW_STATUS = {"complete": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
+
+
+class TrialStore:
+    def __init__(self, search_folder: Location) -> None:
+        self._records, self._weights = search_folder / "trials", search_folder / "weights"
+
+    def load(self) -> list[Trial]:
+        names = [file.name for file in self._records.files() if file.name.endswith(".json")]
+        return [Trial(**(self._records / name).read_json()) for name in names]
+
+    def save(self, trial: Trial) -> None:
+        (self._records / f"{trial.number:04}.json").write_json(asdict(trial))
+
+    def folder(self, trial: Trial) -> Location:
+        return self._weights / f"{trial.number:04}"
+
+
+class SearchLedger:
+    def __init__(
+        self,
+        search: SearchConfig,
+        store: TrialStore,
+        record: RunRecord,
+        parent: TrackedRun,
+        propose: Callable[[list[Trial]], dict[str, Any] | None],
+        prepare: Callable[[Trial], tuple[Config, Callable[[str], Work]]],
+        show: Callable[[float, str], None],
+    ) -> None:
+        self.trials = store.load()
+        self._search, self._store, self._record, self._parent = search, store, record, parent
+        self._propose, self._prepare, self._show = propose, prepare, show
+        self._interrupted = [trial for trial in self.trials if trial.status == "running"]
+        self._open: dict[int, TrackedRun] = {}
+        self._origin = time.monotonic() - record.values.get("seconds", 0)
+
+    def out_of_time(self) -> bool:
+        return is_spent(self._search, time.monotonic() - self._origin)
+
+    def next_trial(self) -> tuple[Trial, Work] | None:
+        if self._interrupted:
+            trial = self._interrupted.pop(0)
+        elif (
+            len(self.trials) >= self._search.trials
+            or (self.trials and self.out_of_time())
+            or (params := self._propose(self.trials)) is None
+        ):
+            return None
+        else:
+            self.trials.append(trial := Trial(len(self.trials), params))
+        config, work_for = self._prepare(trial)
+        name = f"trial-{trial.number}" if trial.number else "trial-0-base"
+        run = self._open[trial.number] = self._parent.child(trial.run_id, name, to_plain(config))
+        trial.run_id = run.id
+        self._store.save(trial)
+        return trial, work_for(run.id)
+
+    def record(self, trial: Trial, reports: list[Report], seconds: float) -> None:
+        self._open[trial.number].log(*reports)
+        curve = dict(trial.curve)
+        for report in filter(lambda report: report.validated, reports):
+            curve[parts_done(report.progress, self._search.checks)] = report.metrics[
+                "validation/psnr"
+            ]
+            trial.latency = report.metrics.get("latency")
+        trial.curve, trial.seconds = sorted(curve.items()), trial.seconds + seconds
+        self._store.save(trial)
+
+    def end(self, trial: Trial, status: Status, error: str | None = None) -> None:
+        trial.status, trial.error = status, error
+        run, before = (
+            self._open.pop(trial.number),
+            best_trial([t for t in self.trials if t is not trial]),
+        )
+        if trial.score is not None:
+            run.log_metrics({"score": trial.score}, 0)
+        run.end(_MLFLOW_STATUS[status], {"trial_status": status, "error": error})
+        self._store.save(trial)
+        self._record.update(seconds=time.monotonic() - self._origin)
+        best = best_trial(self.trials)
+        for loser in (trial, before):  # Only the best weights are kept.
+            if loser and loser is not best:
+                self._store.folder(loser).delete()
+        ended = sum(each.status != "running" for each in self.trials)
+        note = f"{ended} of {self._search.trials} trials"
+        if best and best.score is not None:
+            self._parent.log_metrics({"best/psnr": best.score}, ended)
+            note += f", best PSNR {best.score:.2f}"
+        self._show(ended / self._search.trials, note)
+
+    def close(self) -> None:
+        """Leave no run open. The trials stay `running`, so a rerun takes them up again."""
+        for run in self._open.values():
+            run.end("KILLED", {"trial_status": "interrupted"})
+
+
+def is_spent(search: SearchConfig, seconds: float) -> bool:
+    return search.minutes is not None and seconds >= 60 * search.minutes

@@ -1,0 +1,130 @@
+"""`tune`: search a space with Ray Tune, Optuna and ASHA."""
+
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import asdict, replace
+from typing import Any
+
+import yaml
+
+from raydehaze.cluster import study
+from raydehaze.cluster.resources import plan_trials
+from raydehaze.cluster.tuner import Work, run_search
+from raydehaze.config.fields import to_plain
+from raydehaze.config.schema import Config
+from raydehaze.config.space import read_space
+from raydehaze.errors import RunError
+from raydehaze.storage import digest, home
+from raydehaze.tracking.plots import search_plots
+from raydehaze.tracking.registry import register
+from raydehaze.tracking.runs import TrackedRun
+from raydehaze.tracking.store import ui_command
+from raydehaze.training.job import Job
+from raydehaze.training.trial import Trial, best_trial, pareto_front
+from raydehaze.workflows.depth import DepthPipeline
+from raydehaze.workflows.ledger import SearchLedger, TrialStore, is_spent
+from raydehaze.workflows.progress import console, progress_bar
+from raydehaze.workflows.run_record import RunRecord, identity, safe_name
+from raydehaze.workflows.search_subject import Subject
+from raydehaze.workflows.workspace import Workspace, data_location
+
+
+def tune(space: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Run, continue or extend a search. Overrides reach `search.*` and the base config."""
+    subject = Subject(read_space(space, overrides or {}))
+    base, search, fixed = subject.base, subject.space.search, subject.fixed()
+    _propose(subject, [Trial(0, subject.base_params())])  # Refuses a space with nothing valid.
+    # Named by what it is, so that the same command finds it again.
+    key = digest([identity(base), fixed, search.seed, data_location(base).stamp()])
+    name = base.run.name or safe_name(subject.space.name, key)
+    workspace = Workspace(replace(base, run=replace(base.run, name=name)), "searches", fixed)
+    store, record = TrialStore(workspace.folder), workspace.record
+    trials = store.load()
+    wants_more = len(trials) < search.trials and not is_spent(
+        search, record.values.get("seconds", 0)
+    )
+    unfinished = wants_more or any(trial.status == "running" for trial in trials)
+    depth = None
+    if unfinished and not subject.trained:
+        depth = DepthPipeline.needed_by(subject.depth_config(), workspace.storage, workspace.folder)
+
+    with workspace.open(needs_cluster=unfinished) as (job, run):
+        if unfinished:
+            console.print(f"Searching '{name}'. If it stops, the same command continues it.")
+            trials = _search(subject, depth.add_to(job, run) if depth else job, run, store, record)
+        if (best := best_trial(trials)) is None:
+            raise RunError(f"No trial finished. The base config failed with {trials[0].error}")
+        outputs = _publish(subject, trials, best, store, workspace, run)
+    return {
+        "search": name,
+        "run_id": run.id,
+        "trials": [_describe(trial) for trial in trials],
+        "base": _describe(trials[0]),
+        "best": _describe(best),
+        "pareto": [_describe(trial) for trial in pareto_front(trials)],
+        **outputs,
+        "mlflow": ui_command(),
+    }
+
+
+def _propose(subject: Subject, trials: list[Trial]) -> dict[str, Any] | None:
+    if not trials:
+        return subject.base_params()
+    seed, timed = subject.space.search.seed, bool(subject.trained)
+    return study.propose(subject.dimensions, subject.values, trials, seed, subject.config, timed)
+
+
+def _search(
+    subject: Subject, job: Job, run: TrackedRun, store: TrialStore, record: RunRecord
+) -> list[Trial]:
+    search = subject.space.search
+    if subject.trained:
+        job = replace(job, inputs={"model": job.folder / "searched"})
+        subject.trained.save(job.inputs["model"])
+        search = replace(search, concurrency=search.concurrency or 1)  # Rivals would skew timings.
+    plan = plan_trials(job.config, search)
+
+    def prepare(trial: Trial) -> tuple[Config, Callable[[str], Work]]:
+        own = replace(job, config=subject.config(trial.params), folder=store.folder(trial))
+
+        def work_for(run_id: str) -> Work:
+            provenance = job.provenance | {"run_id": run_id}
+            return subject.work(replace(own, provenance=provenance), plan.workers)
+
+        return own.config, work_for
+
+    with progress_bar("Searching") as show:
+        ledger = SearchLedger(
+            search, store, record, run, lambda trials: _propose(subject, trials), prepare, show
+        )
+        with closing(ledger):
+            run_search(ledger, search, plan, job.folder)
+    return ledger.trials
+
+
+def _publish(
+    subject: Subject,
+    trials: list[Trial],
+    best: Trial,
+    store: TrialStore,
+    workspace: Workspace,
+    run: TrackedRun,
+) -> dict[str, Any]:
+    """The plots, the best config and the best model."""
+    for name, figure in search_plots(trials, study.importances(subject.dimensions, trials)).items():
+        run.client.log_figure(run.id, figure, f"plots/{name}.png")
+    unbound = {"run.name": None, "run.register": None, "cluster.workers": None}
+    text = yaml.safe_dump(to_plain(subject.config(best.params | unbound)), sort_keys=False)
+    (config := home() / "searches" / workspace.name / "best.yaml").write(text.encode())
+    run.client.log_text(run.id, text, "best.yaml")
+
+    bundle, registry_name = workspace.folder / f"model-{best.number}", subject.base.run.register
+    subject.result(best.params, store.folder(best)).save(bundle)
+    model = bundle.uri
+    if registry_name and best.run_id:
+        model = register(TrackedRun(run.client, best.run_id), bundle, registry_name)
+    return {"config": config.uri, "model": model, "bundle": bundle.uri}
+
+
+def _describe(trial: Trial) -> dict[str, Any]:
+    return asdict(trial) | {"score": trial.score}

@@ -1,0 +1,117 @@
+"""Searches on real Ray and MLflow."""
+
+import json
+
+import pytest
+import ray
+from commands import Watched, typed
+from helpers import TINY_SGDN, as_vector, seeded_recipe, tiny_harmo
+
+import raydehaze
+from raydehaze.config.fields import to_plain
+from raydehaze.inference.bundle import Bundle
+from raydehaze.recipes import load_config
+from raydehaze.storage import Location
+from raydehaze.tracking.store import open_client
+from raydehaze.training.job import Job
+from raydehaze.training.loop import fit
+from raydehaze.training.runtime import Runtime
+from raydehaze.workflows.evaluate import evaluate
+from raydehaze.workflows.tune import tune
+
+pytestmark = pytest.mark.usefixtures("cluster")
+
+
+@pytest.fixture
+def settings(dataset):
+    return TINY_SGDN | {"data.uri": dataset.folder.uri, "train.steps": 12, "train.lr": 3e-3}
+
+
+def space_file(tmp_path, space):
+    (path := tmp_path / "space.yaml").write_text(f"base: sgdn-small\nspace: {space}")
+    return str(path)
+
+
+def mlflow_statuses(result):
+    """The parent's, then its children's in order."""
+    client = open_client()
+    parent = client.get_run(result["run_id"]).info
+    query = f"tags.mlflow.parentRunId = '{parent.run_id}'"
+    children = client.search_runs([parent.experiment_id], query, order_by=["start_time"])
+    return [parent.status, *(child.info.status for child in children)]
+
+
+def test_a_search_goes_on_past_a_failure_and_publishes_its_best(tmp_path, settings, dataset):
+    space = space_file(tmp_path, "{train.lr: [3e-3, 1e-7, 1e30]}")
+    settings |= {"search.concurrency": 1, "search.checks": 1, "run.register": "searched"}
+    result = tune(space, settings)
+    statuses = {trial["params"]["train.lr"]: trial["status"] for trial in result["trials"]}
+    assert statuses == {3e-3: "complete", 1e-7: "complete", 1e30: "failed"}
+    assert "diverged" in next(trial["error"] for trial in result["trials"] if trial["error"])
+    assert sorted(mlflow_statuses(result)) == ["FAILED", "FINISHED", "FINISHED", "FINISHED"]
+    assert result["best"] == result["base"]
+    assert open_client().list_artifacts(result["run_id"], "plots")
+
+    scored = evaluate([result["model"]], dataset.folder.uri, split="validation", precision="fp32")
+    assert result["model"] == "models:/searched/1"
+    assert scored["results"][0]["psnr"] == pytest.approx(result["best"]["score"], abs=0.01)
+    again = Job(load_config(result["config"]), dataset, Location.of(tmp_path / "again"))
+    outcome = fit(again, Runtime(), lambda report: None)
+    assert outcome.metrics["psnr"] == pytest.approx(result["best"]["score"], abs=0.01)
+
+
+def test_two_worker_trials_stop_early_and_release_their_workers(tmp_path, settings):
+    space = space_file(tmp_path, "{train.lr: {low: 1e-8, high: 1e-7}}")
+    result = tune(
+        space, settings | {"cluster.workers": 2, "search.trials": 3, "search.concurrency": 1}
+    )
+    assert [trial["status"] for trial in result["trials"]] == ["complete", "stopped", "stopped"]
+    assert [len(trial["curve"]) for trial in result["trials"]] == [4, 1, 1]
+    assert mlflow_statuses(result) == ["FINISHED", "FINISHED", "KILLED", "KILLED"]
+    groups = ray.util.placement_group_table().values()
+    assert {group["state"] for group in groups} == {"REMOVED"}
+
+
+def test_a_killed_search_continues_and_extends(tmp_path, settings, home):
+    space = space_file(tmp_path, "{loss.ssim: {low: 0, high: 2}}")
+    settings |= {"train.steps": 24, "search.trials": 5, "search.concurrency": 1}
+    settings |= {"search.early_stopping": False}
+
+    def records():
+        return [json.loads(p.read_text()) for p in sorted(home.glob("searches/kill/trials/*.json"))]
+
+    driver = Watched(["tune", space, *typed(settings), "run.name=kill"], tmp_path)
+    driver.until(lambda: len(records()) >= 3)
+    driver.process.kill()
+    driver.until()
+    before = records()
+    assert before[-1]["status"] == "running", driver.err.read_text()
+
+    result = tune(space, settings | {"run.name": "kill", "search.trials": 6})
+    assert records()[:2] == before[:2]
+    assert [t["params"] for t in result["trials"][: len(before)]] == [t["params"] for t in before]
+    assert [trial["status"] for trial in result["trials"]] == ["complete"] * 6
+    assert mlflow_statuses(result) == ["FINISHED"] * 7
+    assert driver.survivors() == []
+
+
+def test_the_time_budget_stops_all_but_the_base_trial(tmp_path, settings):
+    space = space_file(tmp_path, "{loss.ssim: {low: 0, high: 2}}")
+    result = tune(space, settings | {"search.minutes": 1e-4, "search.trials": 50})
+    statuses = [trial["status"] for trial in result["trials"]]
+    assert statuses[0] == "complete"
+    assert set(statuses[1:]) <= {"stopped"}
+    assert len(statuses) < 50
+
+
+def test_a_sampler_search_trains_nothing_and_gives_a_front(tmp_path, dataset):
+    config = tiny_harmo({"data.uri": dataset.folder.uri})
+    recipe, folder = seeded_recipe(config), Location.of(tmp_path / "model")
+    Bundle("harmo", recipe.assemble(recipe.network), config=to_plain(config)).save(folder)
+    result = tune("harmo-sampler", {"search.model": folder.uri, "search.trials": 8})
+    assert result["base"]["params"]["sampler.steps"] == config.sampler.steps
+    assert result["best"] in result["pareto"]
+    assert min(trial["latency"] for trial in result["trials"]) == result["pareto"][0]["latency"]
+    original, chosen = raydehaze.load(folder.uri).model, raydehaze.load(result["model"]).model
+    assert chosen.architecture.sampler.eta == result["best"]["params"]["sampler.eta"]
+    assert as_vector(chosen.state_dict()).equal(as_vector(original.state_dict()))
