@@ -70,11 +70,13 @@ def test_the_fast_depthwise_convolution_equals_torchs(size, dilation):
 
 @pytest.mark.parametrize("size", [(8, 12), (7, 9)])
 def test_the_polar_transform_matches_numpy_and_inverts(size):
-    features = torch.randn(2, 3, *size, generator=torch.Generator().manual_seed(0)) - 1
-    amplitude, phase = to_polar(features)
+    features = torch.randn(2, 3, *size, generator=torch.Generator().manual_seed(0))
+    amplitude, phase = to_polar(features + 5)
+    features -= features.mean((2, 3), keepdim=True)
     expected = np.fft.rfft2(features.numpy(), norm="ortho")
     np.testing.assert_allclose(torch.polar(amplitude, phase), expected, atol=1e-5)
-    assert (phase[..., 0, 0] == torch.pi).all()
+    if size[0] % 2 == 0:
+        assert phase[..., 4, 6].unique().tolist() == pytest.approx([0, torch.pi])
     torch.testing.assert_close(from_polar(amplitude, phase, size[1]), features)
 
 
@@ -82,7 +84,19 @@ def test_phase_integration_gives_both_streams_one_phase():
     streams = torch.randn(2, 4, 8, 10, generator=torch.Generator().manual_seed(0))
     before, after = (torch.fft.rfft2(each) for each in (streams, PhaseIntegration(4)(streams)))
     expected = torch.polar(before.abs(), before[:1].angle())
+    expected[..., 0, 0] = before[..., 0, 0]
     torch.testing.assert_close(after, expected, atol=1e-4, rtol=0)
+
+
+def test_phase_integration_does_not_jump_where_a_phase_wraps():
+    module, generator = PhaseIntegration(1), torch.Generator().manual_seed(0)
+    torch.nn.init.constant_(module.guide_phase.weight, 0.3)
+    spectrum = torch.fft.rfft2(torch.randn(2, 1, 8, 8, generator=generator))
+    outputs = []
+    for side in (1, -1):
+        spectrum[1, 0, 1, 1] = complex(-5, side * 1e-4)
+        outputs.append(module(torch.fft.irfft2(spectrum)))
+    torch.testing.assert_close(*outputs, atol=1e-3, rtol=0)
 
 
 def test_channel_attention_is_attention_within_each_head():

@@ -36,6 +36,14 @@ class SgdnArchitecture:
             raise UserError(f"model.width must be a multiple of {HEADS}, not {self.width}.")
 
 
+class _ExactConv(nn.Conv2d):
+    """Stays in fp32 under autocast. Next to pixels, bf16's eight bits are what shows most."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            return super().forward(features.float())
+
+
 def _levels(widths: list[int], depths: tuple[int, ...]) -> nn.ModuleList:
     return nn.ModuleList(
         nn.Sequential(*(Block(width) for _ in range(depth)))
@@ -54,7 +62,7 @@ class Sgdn(Model):
         self.enhances_colour = paired and architecture.colour_module
         widths = [architecture.width << level for level in range(4)]
         upper = widths[:-1]
-        self.stem = nn.Conv2d(3, widths[0], 3, padding=1, padding_mode="replicate")
+        self.stem = _ExactConv(3, widths[0], 3, padding=1, padding_mode="replicate")
         self.encoder = _levels(widths, architecture.encoder_depths)
         self.bridges = nn.ModuleList(
             GuidanceBridge(width, architecture.phase_module, architecture.attention_module)
@@ -65,7 +73,7 @@ class Sgdn(Model):
         self.ups = nn.ModuleList(
             nn.Sequential(nn.Conv2d(2 * width, 4 * width, 1), nn.PixelShuffle(2)) for width in upper
         )
-        self.heads = nn.ModuleList(nn.Conv2d(width, 3, 3, padding=1) for width in upper)
+        self.heads = nn.ModuleList(_ExactConv(width, 3, 3, padding=1) for width in upper)
 
     def forward(self, hazy: Tensor) -> list[Tensor]:
         """Nx3xHxW RGB in [0, 1] to fp32 estimates at scales 1, 1/2 and 1/4."""
@@ -74,7 +82,7 @@ class Sgdn(Model):
         estimates: list[Tensor] = []
         for level in (2, 1, 0):
             features = self.decoder[level](self.ups[level](features) + skips[level])
-            estimates.insert(0, self.heads[level](features).float())
+            estimates.insert(0, self.heads[level](features))
         return [hazy + estimates[0], *estimates[1:]]
 
     def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:

@@ -13,13 +13,17 @@ def _self_conjugate(length: int, bins: int, device: torch.device) -> Tensor:
 
 
 def to_polar(features: Tensor) -> tuple[Tensor, Tensor]:
-    """Amplitude and phase of the half spectrum."""
+    """Amplitude and phase of the half spectrum, without the mean.
+
+    The mean has no structure to share, and its sign would flip the other stream's whole channel.
+    """
     height, width = features.shape[-2:]
     spectrum = torch.fft.rfft2(features, norm="ortho")
     real, imaginary = spectrum.real.contiguous(), spectrum.imag.contiguous()
     rows = _self_conjugate(height, height, features.device)
     columns = _self_conjugate(width, width // 2 + 1, features.device)
     silent = real.detach().square() + imaginary.detach().square() < _SILENT**2
+    silent[..., 0, 0] = True
     # Bins that are real by symmetry get exactly +0, so their phase is +pi on every device.
     imaginary = imaginary.masked_fill(silent | (rows[:, None] & columns), 0)
     real = real.masked_fill(silent, _SILENT)
@@ -36,6 +40,15 @@ def from_polar(amplitude: Tensor, phase: Tensor, width: int) -> Tensor:
     return torch.fft.irfft(rows, width, norm="ortho")
 
 
+def _without_seam(phase: Tensor) -> Tensor:
+    """The phase itself up to 3/4 pi, and from there back to 0 at pi.
+
+    A weighted sum of raw phases jumps when rounding moves one of them from +pi to -pi.
+    """
+    room = 3 * (torch.pi - phase.abs())
+    return phase.clamp(-room, room)
+
+
 class PhaseIntegration(nn.Module):
     """PIM, Eq. 3-4: both streams keep their own amplitude and share one blended phase."""
 
@@ -46,18 +59,24 @@ class PhaseIntegration(nn.Module):
         self.guide_amplitude = nn.Conv2d(width, width, 1, bias=False)
         self.main_phase = nn.Conv2d(width, width, 3, padding=1, bias=False)
         self.guide_phase = nn.Conv2d(width, width, 3, padding=1, bias=False)
-        # Random sums of phases scramble the picture, so start from the main stream's own.
-        for convolution in (self.main_amplitude, self.guide_amplitude, self.main_phase):
-            nn.init.dirac_(convolution.weight)
-        nn.init.zeros_(self.guide_phase.weight)
+        # Random sums of phases scramble the picture, so the blend starts as the main stream's own.
+        for amplitude in (self.main_amplitude, self.guide_amplitude):
+            nn.init.dirac_(amplitude.weight)
+        for phase in (self.main_phase, self.guide_phase):
+            nn.init.zeros_(phase.weight)
 
     def forward(self, streams: Tensor) -> Tensor:
         """Both streams as one batch, the main one first, in and out."""
         with torch.autocast(streams.device.type, enabled=False):
-            amplitudes, phases = to_polar(streams.float().contiguous())
-            main, guide = torch.fft.fftshift(phases, -2).chunk(2)  # Neighbours side by side.
-            phase = torch.fft.ifftshift(self.main_phase(main) + self.guide_phase(guide), -2)
-            main, guide = amplitudes.chunk(2)
-            amplitudes = torch.stack([self.main_amplitude(main), self.guide_amplitude(guide)])
-            restored = from_polar(amplitudes.contiguous(), phase.contiguous(), streams.shape[-1])
+            features = streams.float().contiguous()
+            amplitudes, phases = to_polar(features)
+            main, guide = torch.fft.fftshift(_without_seam(phases), -2).chunk(2)  # Rows in order.
+            shift = torch.fft.ifftshift(self.main_phase(main) + self.guide_phase(guide), -2)
+            phase = phases.chunk(2)[0] + shift
+            varying = from_polar(self._restore(amplitudes), phase, streams.shape[-1])
+            restored = varying + self._restore(features.mean((2, 3), keepdim=True))
         return restored.flatten(0, 1).to(streams.dtype, memory_format=torch.channels_last)
+
+    def _restore(self, amplitudes: Tensor) -> Tensor:
+        main, guide = amplitudes.chunk(2)
+        return torch.stack([self.main_amplitude(main), self.guide_amplitude(guide)]).contiguous()
