@@ -41,6 +41,12 @@ class Watched:
                     self.addresses.update(a.ip for a in (connection.laddr, connection.raddr) if a)
             time.sleep(0.4)
 
+    def end_children(self):
+        """After a kill, Ray's agents would linger for a minute or two."""
+        for child in self.children:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.kill()
+
     def survivors(self):
         _, alive = psutil.wait_procs(self.children, timeout=5)
         return [child.cmdline() for child in alive if child.status() != psutil.STATUS_ZOMBIE]

@@ -106,7 +106,7 @@ def walk_space(
 
 def _dotted(ranges: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Keys may be nested by section, as in a config."""
-    dotted = {}
+    dotted: dict[str, Any] = {}
     for name, value in ranges.items():
         is_section = isinstance(value, dict) and "." not in f"{prefix}{name}"
         if is_section and value and not value.keys() & set(_PARTS):

@@ -50,7 +50,7 @@ class Subject:
     def fixed(self) -> dict[str, Any]:
         """What a rerun may not change, besides the base config."""
         search = self.space.search
-        fixed = {f"the range of {each.key}": repr(each) for each in self.dimensions}
+        fixed: dict[str, Any] = {f"the range of {each.key}": repr(each) for each in self.dimensions}
         fixed |= {"the searched keys": list(self.space.ranges), "search.checks": search.checks}
         return fixed | {"search.model": self.trained and hash_weights(self.trained.model)}
 
