@@ -119,9 +119,9 @@ class Location:
         )
 
     def stamp(self) -> str:
-        """Changes whenever the file, or any file beneath the folder, does."""
+        """Changes whenever the file, or any visible file beneath the folder, does."""
         if not self.is_file():
-            return digest(self.files())
+            return digest([file for file in self.files() if "/." not in f"/{file.name}"])
         info = self.filesystem.get_file_info(self.path)
         return digest([info.size, info.mtime_ns])
 

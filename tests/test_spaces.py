@@ -1,7 +1,7 @@
 import pytest
 import ray
 
-from raydehaze.cluster.study import importances, propose
+from raydehaze.cluster.study import importances
 from raydehaze.config.files import parse_overrides
 from raydehaze.config.space import read_space
 from raydehaze.errors import UserError
@@ -13,7 +13,7 @@ from raydehaze.workflows.tune import tune
 def explore(subject, count, score=lambda params: 1.0):
     trials = [Trial(0, subject.base_params(), "complete", [(1, score(subject.base_params()))])]
     while len(trials) < count:
-        params = propose(subject.dimensions, subject.values, trials, 0, subject.config, False)
+        params = subject.propose(trials)
         if params is None:
             break
         trials.append(Trial(len(trials), params, "complete", [(1, score(params))]))

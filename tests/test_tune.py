@@ -1,7 +1,10 @@
 """Searches on real Ray and MLflow."""
 
 import json
+import threading
+import time
 
+import psutil
 import pytest
 import ray
 from commands import Watched, typed
@@ -93,6 +96,24 @@ def test_a_killed_search_continues_and_extends(tmp_path, settings, home):
     assert [t["params"] for t in result["trials"][: len(before)]] == [t["params"] for t in before]
     assert [trial["status"] for trial in result["trials"]] == ["complete"] * 6
     assert mlflow_statuses(result) == ["FINISHED"] * 7
+
+
+def test_a_search_goes_on_when_a_trials_process_dies(tmp_path, settings, home):
+    def kill_the_first_trial():
+        for _ in range(600):
+            if any(home.glob("searches/lost/weights/0000/checkpoints/*")):
+                children = psutil.Process().children(recursive=True)
+                next(child for child in children if "_Trainable" in child.name()).kill()
+                return
+            time.sleep(0.1)
+
+    (killer := threading.Thread(target=kill_the_first_trial)).start()
+    settings |= {"train.steps": 40, "search.trials": 2, "search.concurrency": 1}
+    settings |= {"run.name": "lost", "search.early_stopping": False}
+    result = tune(space_file(tmp_path, "{loss.ssim: {low: 0, high: 2}}"), settings)
+    killer.join()
+    assert [trial["status"] for trial in result["trials"]] == ["failed", "complete"]
+    assert mlflow_statuses(result) == ["FINISHED", "FAILED", "FINISHED"]
 
 
 def test_the_time_budget_stops_all_but_the_base_trial(tmp_path, settings):

@@ -35,6 +35,7 @@ class Learner:
             self._weights, train.lr, weight_decay=train.weight_decay, fused=True
         )
         if _compiles(train, runtime.device):
+            torch._dynamo.config.recompile_limit = 64  # Each level's shape counts as one.
             for module in self.network.modules():
                 if isinstance(module, recipe.repeated_blocks):
                     module.compile(dynamic=False)

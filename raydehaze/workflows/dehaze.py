@@ -72,12 +72,12 @@ def _file_job(source: Location, target: Location) -> list[tuple[Location, Locati
 def _folder_jobs(source: Location, target: Location) -> list[tuple[Location, Location]]:
     if target.is_file():
         raise UserError(f"{source} is a folder, so --out must be one too, and {target} is a file.")
-    if source.holds(target):
-        raise UserError(
-            f"{target} is the input folder or lies in it. Originals are never overwritten or "
-            "mixed with results: choose an --out beside it."
-        )
     jobs = [(source / file.name, target / file.name) for file in list_images(source)]
+    if source.holds(target) and any(target.holds(original) for original, _ in jobs):
+        raise UserError(
+            f"{target} holds images that are part of the input. Originals are never overwritten "
+            "or mixed with results: choose another --out."
+        )
     _refuse_overwriting(jobs)
     return jobs
 

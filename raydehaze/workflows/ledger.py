@@ -2,19 +2,19 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, replace
 
+from raydehaze.cluster.resources import Workers
 from raydehaze.cluster.tuner import Work
 from raydehaze.config.fields import to_plain
-from raydehaze.config.schema import Config
 from raydehaze.config.space import SearchConfig
 from raydehaze.storage import Location
 from raydehaze.tracking.runs import TrackedRun
-from raydehaze.training.job import Report
+from raydehaze.training.job import Job, Report
 from raydehaze.training.schedule import parts_done
 from raydehaze.training.trial import Status, Trial, best_trial
 from raydehaze.workflows.run_record import RunRecord
+from raydehaze.workflows.search_subject import Subject
 
 _MLFLOW_STATUS = {"complete": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
@@ -37,17 +37,17 @@ class TrialStore:
 class SearchLedger:
     def __init__(
         self,
-        search: SearchConfig,
-        store: TrialStore,
+        subject: Subject,
+        job: Job,
+        workers: Workers,
         record: RunRecord,
         parent: TrackedRun,
-        propose: Callable[[list[Trial]], dict[str, Any] | None],
-        prepare: Callable[[Trial], tuple[Config, Callable[[str], Work]]],
         show: Callable[[float, str], None],
     ) -> None:
-        self.trials = store.load()
-        self._search, self._store, self._record, self._parent = search, store, record, parent
-        self._propose, self._prepare, self._show = propose, prepare, show
+        self._subject, self._job, self._workers = subject, job, workers
+        self._record, self._parent, self._show = record, parent, show
+        self._search, self._store = subject.space.search, TrialStore(job.folder)
+        self.trials = self._store.load()
         self._interrupted = [trial for trial in self.trials if trial.status == "running"]
         self._open: dict[int, TrackedRun] = {}
         self._origin = time.monotonic() - record.values.get("seconds", 0)
@@ -61,41 +61,40 @@ class SearchLedger:
         elif (
             len(self.trials) >= self._search.trials
             or (self.trials and self.out_of_time())
-            or (params := self._propose(self.trials)) is None
+            or (params := self._subject.propose(self.trials)) is None
         ):
             return None
         else:
             self.trials.append(trial := Trial(len(self.trials), params))
-        config, work_for = self._prepare(trial)
+        config = self._subject.config(trial.params)
         name = f"trial-{trial.number}" if trial.number else "trial-0-base"
         run = self._open[trial.number] = self._parent.child(trial.run_id, name, to_plain(config))
         trial.run_id = run.id
         self._store.save(trial)
-        return trial, work_for(run.id)
+        folder, provenance = self._store.folder(trial), self._job.provenance | {"run_id": run.id}
+        job = replace(self._job, config=config, folder=folder, provenance=provenance)
+        return trial, self._subject.work(job, self._workers)
 
     def record(self, trial: Trial, reports: list[Report], seconds: float) -> None:
         self._open[trial.number].log(*reports)
         curve = dict(trial.curve)
         for report in filter(lambda report: report.validated, reports):
-            curve[parts_done(report.progress, self._search.checks)] = report.metrics[
-                "validation/psnr"
-            ]
+            check = parts_done(report.progress, self._search.checks)
+            curve[check] = report.metrics["validation/psnr"]
             trial.latency = report.metrics.get("latency")
         trial.curve, trial.seconds = sorted(curve.items()), trial.seconds + seconds
         self._store.save(trial)
 
     def end(self, trial: Trial, status: Status, error: str | None = None) -> None:
         trial.status, trial.error = status, error
-        run, before = (
-            self._open.pop(trial.number),
-            best_trial([t for t in self.trials if t is not trial]),
-        )
+        run = self._open.pop(trial.number)
         if trial.score is not None:
             run.log_metrics({"score": trial.score}, 0)
         run.end(_MLFLOW_STATUS[status], {"trial_status": status, "error": error})
         self._store.save(trial)
         self._record.update(seconds=time.monotonic() - self._origin)
         best = best_trial(self.trials)
+        before = best_trial([other for other in self.trials if other is not trial])
         for loser in (trial, before):  # Only the best weights are kept.
             if loser and loser is not best:
                 self._store.folder(loser).delete()

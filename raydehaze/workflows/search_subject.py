@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from raydehaze.cluster import study
 from raydehaze.cluster.resources import Workers
 from raydehaze.cluster.trainer import fit_alone, run_here, train_on_cluster
 from raydehaze.cluster.tuner import Work
@@ -20,9 +21,11 @@ from raydehaze.storage import Location
 from raydehaze.training.checkpoints import Checkpoints
 from raydehaze.training.job import Job
 from raydehaze.training.sampler_trial import try_sampler, with_sampler
+from raydehaze.training.trial import Trial
 from raydehaze.workflows.models import load_bundle
 
 _UNLESS_ASKED = {"run.name": None, "run.register": None, "cluster.workers": 1}
+_FIXED_BY_TRAINING = ("model.", "diffusion.", "depth.", "data.working_size")
 _OF_ONE_RUN = ("run.", "cluster.", "train.init_from")
 
 
@@ -37,7 +40,7 @@ class Subject:
                 raise UserError(
                     f"{space.search.model} is not a diffusion model: it has no sampler."
                 )
-            if changed := [key for key in settings if key.startswith(("model.", "diffusion."))]:
+            if changed := [key for key in settings if key.startswith(_FIXED_BY_TRAINING)]:
                 raise UserError(f"{changed[0]} is fixed by the trained model in search.model.")
             stored = flatten(self.trained.config)
             kept = {key: stored[key] for key in stored if not key.startswith(_OF_ONE_RUN)}
@@ -57,6 +60,13 @@ class Subject:
     def base_params(self) -> dict[str, Any]:
         chosen = walk_space(self.dimensions, self.values, lambda each: self.values[each.key])
         return {key: self.values[key] for key in chosen}
+
+    def propose(self, trials: list[Trial]) -> dict[str, Any] | None:
+        """The params to try after these trials."""
+        if not trials:
+            return self.base_params()
+        seed, timed = self.space.search.seed, bool(self.trained)
+        return study.propose(self.dimensions, self.values, trials, seed, self.config, timed)
 
     def config(self, params: Mapping[str, Any]) -> Config:
         return build_config(nest(self.values | dict(params)))

@@ -1,6 +1,6 @@
 """`tune`: search a space with Ray Tune, Optuna and ASHA."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Any
@@ -9,9 +9,8 @@ import yaml
 
 from raydehaze.cluster import study
 from raydehaze.cluster.resources import plan_trials
-from raydehaze.cluster.tuner import Work, run_search
+from raydehaze.cluster.tuner import run_search
 from raydehaze.config.fields import to_plain
-from raydehaze.config.schema import Config
 from raydehaze.config.space import read_space
 from raydehaze.errors import RunError
 from raydehaze.storage import digest, home
@@ -33,16 +32,15 @@ def tune(space: str, overrides: Mapping[str, Any] | None = None) -> dict[str, An
     """Run, continue or extend a search. Overrides reach `search.*` and the base config."""
     subject = Subject(read_space(space, overrides or {}))
     base, search, fixed = subject.base, subject.space.search, subject.fixed()
-    _propose(subject, [Trial(0, subject.base_params())])  # Refuses a space with nothing valid.
+    subject.propose([Trial(0, subject.base_params())])  # Refuses a space with nothing valid.
     # Named by what it is, so that the same command finds it again.
     key = digest([identity(base), fixed, search.seed, data_location(base).stamp()])
     name = base.run.name or safe_name(subject.space.name, key)
     workspace = Workspace(replace(base, run=replace(base.run, name=name)), "searches", fixed)
     store, record = TrialStore(workspace.folder), workspace.record
     trials = store.load()
-    wants_more = len(trials) < search.trials and not is_spent(
-        search, record.values.get("seconds", 0)
-    )
+    has_time = not is_spent(search, record.values.get("seconds", 0))
+    wants_more = has_time and len(trials) < search.trials
     unfinished = wants_more or any(trial.status == "running" for trial in trials)
     depth = None
     if unfinished and not subject.trained:
@@ -51,7 +49,7 @@ def tune(space: str, overrides: Mapping[str, Any] | None = None) -> dict[str, An
     with workspace.open(needs_cluster=unfinished) as (job, run):
         if unfinished:
             console.print(f"Searching '{name}'. If it stops, the same command continues it.")
-            trials = _search(subject, depth.add_to(job, run) if depth else job, run, store, record)
+            trials = _search(subject, depth.add_to(job, run) if depth else job, run, record)
         if (best := best_trial(trials)) is None:
             raise RunError(f"No trial finished. The base config failed with {trials[0].error}")
         outputs = _publish(subject, trials, best, store, workspace, run)
@@ -67,36 +65,15 @@ def tune(space: str, overrides: Mapping[str, Any] | None = None) -> dict[str, An
     }
 
 
-def _propose(subject: Subject, trials: list[Trial]) -> dict[str, Any] | None:
-    if not trials:
-        return subject.base_params()
-    seed, timed = subject.space.search.seed, bool(subject.trained)
-    return study.propose(subject.dimensions, subject.values, trials, seed, subject.config, timed)
-
-
-def _search(
-    subject: Subject, job: Job, run: TrackedRun, store: TrialStore, record: RunRecord
-) -> list[Trial]:
+def _search(subject: Subject, job: Job, run: TrackedRun, record: RunRecord) -> list[Trial]:
     search = subject.space.search
     if subject.trained:
         job = replace(job, inputs={"model": job.folder / "searched"})
         subject.trained.save(job.inputs["model"])
         search = replace(search, concurrency=search.concurrency or 1)  # Rivals would skew timings.
     plan = plan_trials(job.config, search)
-
-    def prepare(trial: Trial) -> tuple[Config, Callable[[str], Work]]:
-        own = replace(job, config=subject.config(trial.params), folder=store.folder(trial))
-
-        def work_for(run_id: str) -> Work:
-            provenance = job.provenance | {"run_id": run_id}
-            return subject.work(replace(own, provenance=provenance), plan.workers)
-
-        return own.config, work_for
-
     with progress_bar("Searching") as show:
-        ledger = SearchLedger(
-            search, store, record, run, lambda trials: _propose(subject, trials), prepare, show
-        )
+        ledger = SearchLedger(subject, job, plan.workers, record, run, show)
         with closing(ledger):
             run_search(ledger, search, plan, job.folder)
     return ledger.trials
