@@ -74,7 +74,7 @@ def test_a_new_budget_replaces_the_old_one():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_files_as_windows_editors_save_them(tmp_path, encoding):
-    text = "base: sgdn-small\r\nmodel:\r\ntrain:\r\n  lr: 3e-5\r\ndata.uri: fotos/café\r\n"
+    text = "base: sgdn-small\r\nmodel:\r\ntrain:\r\n  lr: '3e-5'\r\ndata.uri: fotos/café\r\n"
     (path := tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
     config = load_config(str(path))
     assert (config.train.lr, config.data.uri, config.model.width) == (3e-5, "fotos/café", 16)

@@ -17,7 +17,7 @@ from PIL import Image
 import raydehaze
 from raydehaze.data.dataset import Dataset
 from raydehaze.errors import UserError
-from raydehaze.imaging.tensors import quantise
+from raydehaze.imaging.tensors import quantise, to_tensor
 from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
@@ -53,6 +53,13 @@ def save_tiny_depth_anything(folder):
     torch.manual_seed(0)
     model = transformers.DepthAnythingForDepthEstimation(config)
     model.head.conv3.weight.data.abs_()  # Keeps the last ReLU alive.
+    optimiser = torch.optim.Adam(model.parameters(), 1e-2)
+    for step in range(80):  # It learns that bright is near, which haze then misleads.
+        clear = to_tensor(np.stack([photo(1000 + 4 * step + n, 42, 56) for n in range(4)]))
+        optimiser.zero_grad()
+        error = model((clear - 0.5) / 0.25).predicted_depth - clear.mean(1) - 1
+        error.square().mean().backward()
+        optimiser.step()
     model.save_pretrained(folder)
     preprocessing = {"image_mean": [0.5, 0.5, 0.5], "image_std": [0.25, 0.25, 0.25]}
     (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing))
@@ -66,20 +73,22 @@ def test_a_transformers_teacher_end_to_end_on_two_workers(pairs, tmp_path):
         "depth.model": str(teacher),
         "depth.teacher_size": 42,
         "depth.size": 42,
+        "depth.lr": 3e-4,
+        "train.steps": 30,
         "cluster.workers": 2,
         "run.register": "harmo",
     }
     result = train("harmo-small", settings)
     client = open_client()
     metrics = client.get_run(result["run_id"]).data.metrics
-    assert metrics["depth/result/error"] != metrics["depth/result/error_before"]
+    assert metrics["depth/result/error"] < metrics["depth/result/error_before"]
     assert client.list_artifacts(result["run_id"], "depth/result/pictures")
 
     pretrained = as_vector(load_pretrained(str(teacher), 42, None).state_dict())
     shutil.rmtree(teacher)  # The bundle must hold all that it needs.
     dehaze, hazy = raydehaze.load(result["model"]), photo(0, 37, 53)
     moved = as_vector(dehaze.model.estimator.state_dict()) - pretrained
-    assert 0 < moved.abs().max() < 1e-3
+    assert 0 < moved.abs().max() < 30 * 3e-4
     assert dehaze.model.estimator.architecture.std == (0.25, 0.25, 0.25)
     with as_global_store():
         requirements = mlflow.pyfunc.get_model_dependencies(result["model"])

@@ -102,8 +102,9 @@ def test_a_search_goes_on_when_a_trials_process_dies(tmp_path, settings, home):
     def kill_the_first_trial():
         for _ in range(600):
             if any(home.glob("searches/lost/weights/0000/checkpoints/*")):
-                children = psutil.Process().children(recursive=True)
-                next(child for child in children if "_Trainable" in child.name()).kill()
+                actors = ray._private.state.actors().values()
+                alive = (actor for actor in actors if actor["State"] == "ALIVE")
+                psutil.Process(max(alive, key=lambda actor: actor["StartTime"])["Pid"]).kill()
                 return
             time.sleep(0.1)
 

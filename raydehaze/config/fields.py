@@ -94,8 +94,8 @@ def convert(key: str, value: Any, kind: Any, bounds: Mapping[str, float] | None 
     if origin in (types.UnionType, typing.Union):
         unset = value is None or (isinstance(value, Typed) and value in ("null", ""))
         return None if unset else convert(key, value, options[0], bounds)
-    if isinstance(value, Typed):
-        value = str(value) if kind is str or origin is Literal else value.parsed()
+    if isinstance(value, str):  # From the command line, or a number in quotes.
+        value = str(value) if kind is str or origin is Literal else Typed(value).parsed()
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         return build(kind, {} if value is None else value, f"{key}.")
     if origin is Literal:

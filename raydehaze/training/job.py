@@ -20,7 +20,7 @@ class Job:
     provenance: dict[str, Any] = field(default_factory=dict)
     minutes: float | None = None  # What earlier stages have left of `train.minutes`.
     validations: int | None = None  # Exactly this many, evenly spread, as a search needs.
-    validates_first: bool = False  # To show what the training gains.
+    validates_first: bool = False  # The first weights compete too, so training never does harm.
 
 
 @dataclass(frozen=True)

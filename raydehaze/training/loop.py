@@ -45,7 +45,8 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
         learner.load_state_dict(state)
         resumed_from = position.step
     elif job.validates_first:
-        metrics, pictures = validator.score_start(position)
+        metrics, pictures = validator.keep_best(position)
+        position.first_scores = position.best_scores
         if leads:
             track(Report(0, 0, metrics, pictures))
 

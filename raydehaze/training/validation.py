@@ -26,10 +26,6 @@ class Validator:
         self._dataset = open_dataset(job.dataset)
         self._pairs = validation_pairs(self._dataset, job.config.train.validation_images)
 
-    def score_start(self, position: Position) -> _Findings:
-        position.first_scores, pictures = self._score()
-        return as_metrics(position.first_scores), pictures
-
     def keep_best(self, position: Position) -> _Findings:
         scores, pictures = self._score()
         position.validated_step = position.step
