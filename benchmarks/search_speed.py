@@ -40,7 +40,7 @@ def overhead(data: str) -> float:
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pairs")
-    parser.add_argument("--steps", type=int, default=200, help="Of each trial.")
+    parser.add_argument("--steps", type=int, default=120, help="Of each trial.")
     parser.add_argument("--home", help="Keep the runs here. It must be new.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,6 +1,5 @@
 """Optuna's part of a search. Its study is rebuilt from the stored trials, so it survives a kill."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -50,12 +49,20 @@ def propose(
 
 
 def importances(space: list[Dimension], trials: list[Trial]) -> dict[str, float]:
-    """From each trial's first check, which all reach however early they are stopped."""
-    first = [Trial(t.number, t.params, "complete", t.curve[:1]) for t in trials if t.curve]
+    """fANOVA on each trial's first check, which all reach however early they are stopped."""
+    usable = [
+        trial
+        for trial in trials
+        if trial.curve and all(_locate(d, trial.params) for d in space if d.key in trial.params)
+    ]
+    # fANOVA leaves out a key that any trial lacks, so those get one constant value for it.
+    filler = {key: value for trial in usable for key, value in trial.params.items()}
+    first = [Trial(t.number, filler | t.params, "complete", t.curve[:1]) for t in usable]
     if len({trial.score for trial in first}) < 3:
         return {}
-    with warnings.catch_warnings(action="ignore"):
-        return optuna.importance.get_param_importances(_study(space, first, None, timed=False))
+    evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)
+    study = _study(space, first, None, timed=False)
+    return dict(optuna.importance.get_param_importances(study, evaluator=evaluator))
 
 
 def _ask(study: optuna.Study, space: list[Dimension], base: Mapping[str, Any]) -> dict[str, Any]:
