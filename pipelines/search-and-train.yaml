@@ -3,6 +3,7 @@ params:
   pairs: null
   test: null
   space: sgdn-losses
+  trial_steps: 600
   steps: 3000
   name: tuned
 stages:
@@ -11,6 +12,7 @@ stages:
     space: ${space}
     overrides:
       data.uri: ${pairs}
+      train.steps: ${trial_steps}
   training:
     verb: train
     config: ${search.config}

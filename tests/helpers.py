@@ -35,6 +35,12 @@ def photo(seed, height=48, width=64):
     return patches + random.integers(0, 12, patches.shape, np.uint8)
 
 
+def random_batch():
+    hazy = np.stack([photo(seed, 32, 32) for seed in range(4)])
+    seeds = np.random.default_rng(0).integers(2**63, size=4)
+    return {"hazy": hazy, "clear": hazy // 2, "depth": hazy[..., :1], "seed": seeds}
+
+
 def write_image(location, pixels):
     location.write(encode(pixels, location.name))
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import photo, seeded_recipe, tiny_harmo
+from helpers import photo, random_batch, seeded_recipe, tiny_harmo
 from torch.nn import functional
 
 import raydehaze
@@ -30,12 +30,6 @@ VARIANTS = [
     PAPER | {"loss.min_snr_gamma": 5, "loss.fourier": 0.1},
     {"diffusion.prediction_type": "v_prediction", "diffusion.schedule": "cosine"},
 ]
-
-
-def random_batch():
-    hazy = np.stack([photo(seed, 32, 32) for seed in range(4)])
-    seeds = np.random.default_rng(0).integers(2**63, size=4)
-    return {"hazy": hazy, "clear": hazy // 2, "depth": hazy[..., :1], "seed": seeds}
 
 
 def test_the_paper_preset_is_the_papers_recipe_and_the_fast_one_has_its_network():

@@ -42,6 +42,13 @@ def test_config_keys_reach_the_train_stages():
     assert "train.minutes" not in overrides
 
 
+def test_search_keys_reach_only_the_search():
+    given = parse_overrides(["pairs=a", "test=b", "search.trials=3", "data.crop=64"])
+    search, training, _ = load_pipeline("search-and-train", given).stages
+    assert {"search.trials", "data.crop"} <= search.arguments["overrides"].keys()
+    assert training.arguments["overrides"].keys() & given.keys() == {"data.crop"}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
