@@ -32,7 +32,9 @@ def test_the_demo_stays_on_loopback_prints_little_and_leaves_nothing(tmp_path):
 
 def test_an_interrupted_run_resumes_by_name_in_one_mlflow_run(tmp_path, dataset, home):
     settings = TINY_SGDN | {"data.uri": dataset.folder.uri, "run.name": "interrupted"}
-    settings |= {"train.steps": 200, "train.checkpoint_every": 10, "train.log_every": 1}
+    # Ray Train lets workers go on for some 10 s after Ctrl-C, so the budget is time, not steps.
+    settings |= {"train.steps": None, "train.minutes": 0.4}
+    settings |= {"train.checkpoint_every": 10, "train.log_every": 1}
     arguments, folder = (
         ["train", "sgdn-small", *typed(settings), "--json"],
         home / "runs/interrupted",
@@ -47,10 +49,10 @@ def test_an_interrupted_run_resumes_by_name_in_one_mlflow_run(tmp_path, dataset,
     assert client.get_run(run_id).info.status == "KILLED"
 
     result = json.loads(subprocess.check_output(COMMAND + arguments))
-    assert 10 <= result["resumed_from"] < result["steps"] == 200
+    assert 10 <= result["resumed_from"] < result["steps"]
     assert (result["run_id"], client.get_run(run_id).info.status) == (run_id, "FINISHED")
     steps = [point.step for point in client.get_metric_history(run_id, "loss/total")]
-    assert steps == list(range(1, 201))
+    assert steps == list(range(1, result["steps"] + 1))
 
 
 @pytest.mark.parametrize(
