@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint reference
+.PHONY: setup demo test test-cluster lint reference
 
 setup: .venv/.installed
 
@@ -20,7 +20,11 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --ignore tests/cluster
+
+# Needs `minio` on the PATH.
+test-cluster: setup
+	$(BIN)/pytest tests/cluster
 
 reference: setup
 	$(BIN)/python -m raydehaze.recipes.reference > docs/config-keys.md

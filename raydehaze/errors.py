@@ -1,7 +1,13 @@
-"""The failures that are reported as one message, without a traceback."""
+"""The failures that are reported as one message, without a traceback or a secret."""
 
+import os
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_SECRET_NAME = re.compile(r"(SECRET|PASSWORD|PASSWD|TOKEN|_KEY|ACCESS_KEY_ID)$", re.IGNORECASE)
+_SHORTEST_SECRET = 12  # A shorter one, such as "minioadmin", may well be part of other text.
 
 
 class UserError(ValueError):
@@ -25,3 +31,16 @@ def abridge(items: Iterable[str], most: int = 5, separator: str = ", ") -> str:
     listed = list(items)
     rest = [f"and {len(listed) - most} more"] if len(listed) > most else []
     return separator.join(listed[:most] + rest)
+
+
+def is_secret_name(variable: str) -> bool:
+    return bool(_SECRET_NAME.search(variable))
+
+
+def redact(text: object) -> str:
+    """The text without the credentials of any URL in it, or any secret of the environment."""
+    clean = _URL_CREDENTIALS.sub("", str(text))
+    for name, value in os.environ.items():
+        if is_secret_name(name) and len(value) >= _SHORTEST_SECRET:
+            clean = clean.replace(value, f"<{name}>")
+    return clean

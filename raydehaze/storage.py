@@ -8,26 +8,27 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
 
+from raydehaze import s3
 from raydehaze.errors import UserError
 
 MANIFEST = "manifest.json"
 _S3 = "s3://"
-_S3_ADVICE = {
-    ("NO_SUCH_BUCKET",): "the bucket does not exist. Check its name, or create it",
-    ("ACCESS_DENIED", "INVALID_ACCESS_KEY_ID", "SIGNATURE_DOES_NOT_MATCH", "HTTP status 403"): (
-        "the credentials were refused. Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-    ),
-    ("NETWORK_CONNECTION",): "the server did not answer. Check AWS_ENDPOINT_URL and the network",
-}
+
+T = TypeVar("T")
+Data: TypeAlias = bytes | memoryview | pa.Buffer
+
+
+class DamagedError(UserError):
+    """A stored file is not what was written."""
 
 
 @dataclass(frozen=True, order=True)
@@ -79,6 +80,10 @@ class Location:
         return self.uri.rpartition("/")[2]
 
     @property
+    def stem(self) -> str:
+        return Path(self.name).stem
+
+    @property
     def parent(self) -> Location:
         return Location(self.uri.rpartition("/")[0] or "/")
 
@@ -86,7 +91,7 @@ class Location:
     def filesystem(self) -> fs.FileSystem:
         if self.is_local:
             return fs.LocalFileSystem()
-        return _s3(self.path.partition("/")[0], os.environ.get("AWS_ENDPOINT_URL"))
+        return s3.filesystem(self.path.partition("/")[0])
 
     def holds(self, other: Location) -> bool:
         """Whether `other` is this location or lies beneath it."""
@@ -100,75 +105,62 @@ class Location:
         return self.uri
 
     def is_file(self) -> bool:
-        with self._explained():
-            return bool(self.filesystem.get_file_info(self.path).is_file)
+        return bool(self._info().is_file)
+
+    def size(self) -> int:
+        return int(self._info().size)
 
     def files(self) -> list[FileEntry]:
         """Every file beneath this folder, sorted; none if there is no such folder."""
-        with self._explained():
-            selector = fs.FileSelector(self.path, allow_not_found=self.is_local, recursive=True)
-            try:
-                found = self.filesystem.get_file_info(selector)
-            except FileNotFoundError as error:
-                if "NO_SUCH_BUCKET" in str(error):
-                    raise
-                found = []
         start = len((self / "").path)
         return sorted(
-            FileEntry(info.path[start:], info.size, info.mtime_ns) for info in found if info.is_file
+            FileEntry(info.path[start:], info.size, info.mtime_ns)
+            for info in self._do(self._list)
+            if info.is_file
         )
 
     def stamp(self) -> str:
         """Changes whenever the file, or any visible file beneath the folder, does."""
-        if not self.is_file():
-            return digest([file for file in self.files() if "/." not in f"/{file.name}"])
-        info = self.filesystem.get_file_info(self.path)
-        return digest([info.size, info.mtime_ns])
-
-    def open(self) -> pa.NativeFile:
-        with self._explained():
-            return self.filesystem.open_input_file(self.path)
+        if (info := self._info()).is_file:
+            return digest([info.size, info.mtime_ns])
+        return digest([file for file in self.files() if "/." not in f"/{file.name}"])
 
     def read(self) -> bytes:
-        with self._explained(), self.open() as file:
-            return bytes(file.read())
+        def whole() -> bytes:
+            with self.filesystem.open_input_file(self.path) as file:
+                return bytes(file.read())
 
-    def write(self, data: bytes | memoryview | pa.Buffer) -> None:
+        return self._do(whole)
+
+    def ranges(self) -> Callable[[int, int], bytes]:
+        """`read(offset, length)` on the file, which stays open."""
+        file = self._do(lambda: self.filesystem.open_input_file(self.path))
+        return lambda offset, length: self._do(lambda: file.read_at(length, offset))
+
+    def write(self, data: Data) -> None:
         """Write the whole file or nothing. S3 does that by itself."""
-        with self._explained():
-            if not self.is_local:
-                with self.filesystem.open_output_stream(self.path, compression=None) as stream:
-                    stream.write(data)
-                return
-            final = Path(self.path)
-            final.parent.mkdir(parents=True, exist_ok=True)
-            partial = final.with_name(f".{uuid.uuid4().hex}.partial")
-            try:
-                partial.write_bytes(data)
-                partial.replace(final)
-            finally:
-                partial.unlink(missing_ok=True)
+        self._do(functools.partial(self._replace if self.is_local else self._upload, data))
 
     def read_json(self) -> Any:
         try:
             return json.loads(self.read())
         except (json.JSONDecodeError, UnicodeError) as error:
-            raise UserError(f"{self} is damaged: {error}.") from None
+            raise DamagedError(f"{self} is damaged: {error}.") from None
 
     def write_json(self, values: Any) -> None:
         self.write(json.dumps(values, indent=2).encode())
 
     def delete(self) -> None:
         """Remove this file or folder, if it is there. A folder's manifest goes first."""
-        with self._explained():
-            info = self.filesystem.get_file_info(self.path)
-            if info.is_file:
-                self.filesystem.delete_file(self.path)
-            elif info.type == fs.FileType.Directory:
-                (self / MANIFEST).delete()
-                self.filesystem.delete_dir(self.path)
+        self._do(self._remove)
 
     def check_writable(self) -> None:
+        """Refuse a folder that cannot take results, or cannot keep them."""
+        if self.is_local and vanishes_with_job(Path(self.path)):
+            raise UserError(
+                "The results would be in a folder that is deleted when this Ray job ends. Give "
+                f"run.storage or --out an s3:// prefix, or a lasting folder, in place of {self}."
+            )
         (self / ".probe").files()  # A listing tells a missing bucket from a refusal.
         with self.marker():
             pass
@@ -183,23 +175,45 @@ class Location:
         finally:
             marker.delete()
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _info(self) -> fs.FileInfo:
+        return self._do(lambda: self.filesystem.get_file_info(self.path))
+
+    def _list(self) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self.path, allow_not_found=self.is_local, recursive=True)
         try:
-            yield
+            return list(self.filesystem.get_file_info(selector))
+        except FileNotFoundError as error:
+            if "NO_SUCH_BUCKET" in str(error):
+                raise
+            return []
+
+    def _upload(self, data: Data) -> None:
+        with self.filesystem.open_output_stream(self.path, compression=None) as stream:
+            stream.write(data)
+
+    def _replace(self, data: Data) -> None:
+        final = Path(self.path)
+        final.parent.mkdir(parents=True, exist_ok=True)
+        partial = final.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            partial.write_bytes(data)
+            partial.replace(final)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _remove(self) -> None:
+        info = self.filesystem.get_file_info(self.path)
+        if info.is_file:
+            self.filesystem.delete_file(self.path)
+        elif info.type == fs.FileType.Directory:
+            (self / MANIFEST)._remove()
+            self.filesystem.delete_dir(self.path)
+
+    def _do(self, operation: Callable[[], T]) -> T:
+        try:
+            return operation() if self.is_local else s3.call(operation)
         except OSError as error:
-            advice = (
-                text for codes, text in _S3_ADVICE.items() if any(c in str(error) for c in codes)
-            )
-            raise UserError(f"Cannot use {self}: {next(advice, error)}.") from None
-
-
-@functools.cache
-def _s3(bucket: str, endpoint: str | None) -> fs.FileSystem:
-    if endpoint:
-        region = os.environ.get("AWS_REGION", os.environ.get("AWS_DEFAULT_REGION", "us-east-1"))
-        return fs.S3FileSystem(endpoint_override=endpoint, region=region, connect_timeout=3)
-    return fs.FileSystem.from_uri(_S3 + bucket)[0]
+            raise UserError(f"Cannot use {self}: {s3.advice(error)}.") from None
 
 
 def home() -> Location:
@@ -210,15 +224,35 @@ def home() -> Location:
     return location
 
 
+def vanishes_with_job(path: Path) -> bool:
+    """Whether this is a Ray job, and the path lies in its unpacked files or its pod's own disk."""
+    if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
+        return False
+    mount = next(folder for folder in (path, *path.parents) if folder.is_mount())
+    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and mount == Path("/")
+    return in_pod or "runtime_resources" in path.parts
+
+
 def digest(values: Any) -> str:
     """A short, stable hash of anything that JSON or `repr` can spell."""
     text = json.dumps(values, sort_keys=True, default=repr)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
+def manifest_file(kind: str, version: int, **fields: Any) -> bytes:
+    return json.dumps({"kind": kind, "format": version, **fields}, indent=2).encode()
+
+
 def write_manifest(folder: Location, kind: str, version: int, **fields: Any) -> None:
     """Mark a folder as complete. Call it after every other file is written."""
-    (folder / MANIFEST).write_json({"kind": kind, "format": version, **fields})
+    (folder / MANIFEST).write(manifest_file(kind, version, **fields))
+
+
+def write_files(folder: Location, files: Mapping[str, Data]) -> None:
+    """In order, with any old manifest gone first."""
+    (folder / MANIFEST).delete()
+    for name, data in files.items():
+        (folder / name).write(data)
 
 
 def stored_kind(folder: Location) -> str | None:

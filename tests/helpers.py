@@ -69,7 +69,7 @@ def seeded_recipe(config):
 
 
 def last_weights(run_folder):
-    return Checkpoints(run_folder).restore()[1]["network"]
+    return Checkpoints(run_folder).restore().state["network"]
 
 
 def as_vector(weights):

@@ -55,8 +55,8 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(job):
         fit(broken := job("broken", settings), Runtime(), kill)
     (broken.folder / "checkpoints/step-000000006/state.pt").write(b"half-written")
     outcome, reports = run(broken)
-    assert (outcome.resumed_from, reports[0].step) == (5, 6)
-    resumed, unbroken = (Checkpoints(each.folder).restore()[1] for each in (broken, whole))
+    assert (outcome.resumed_from, reports[1].step) == (5, 6)
+    resumed, unbroken = (Checkpoints(each.folder).restore().state for each in (broken, whole))
     for part in ("network", "average"):
         assert torch.equal(as_vector(resumed[part]), as_vector(unbroken[part]))
 
@@ -75,7 +75,7 @@ def test_the_best_weights_are_kept_and_old_checkpoints_pruned(job):
     curve = [report.metrics["validation/psnr"] for report in reports]
     assert outcome.metrics["psnr"] == max(curve)
     assert Bundle.load(outcome.best).provenance["step"] == 1 + curve.index(max(curve))
-    assert len((noisy.folder / "checkpoints").files()) == 4
+    assert len((noisy.folder / "checkpoints").files()) == 6
     assert len((noisy.folder / "best").files()) <= 4
 
 
@@ -130,3 +130,11 @@ def test_fine_tuning_starts_from_the_given_weights(job):
     assert torch.equal(as_vector(build_recipe(tuned).network.state_dict()), expected)
     with pytest.raises(UserError, match="do not fit"):
         build_recipe(replace(job("wider", {"model.width": 16}), start_from=outcome.best))
+
+
+def test_a_run_that_is_told_to_stop_leaves_a_checkpoint_and_its_curves(job):
+    stopped = job("run", {"train.steps": 8, "train.log_every": 1})
+    assert fit(stopped, Runtime(), lambda report: report.step >= 3).steps == 4
+    outcome, reports = run(stopped)  # To a tracker that has seen nothing.
+    assert outcome.resumed_from == 4
+    assert [report.step for report in reports if report.metrics] == list(range(1, 9))

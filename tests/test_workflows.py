@@ -23,7 +23,7 @@ from raydehaze.training.loop import build_recipe, fit
 from raydehaze.training.runtime import Runtime
 from raydehaze.workflows.evaluate import evaluate
 from raydehaze.workflows.inspect import inspect
-from raydehaze.workflows.prepare import ensure_prepared, prepare
+from raydehaze.workflows.prepare import ensure_prepared, find_data, prepare
 from raydehaze.workflows.train import train
 
 pytestmark = pytest.mark.usefixtures("cluster")
@@ -55,7 +55,7 @@ def trained(cluster, settings):
 
 @pytest.fixture(scope="module")
 def shards(trained, s3):
-    return ensure_prepared(s3 / "pairs", s3 / "store")
+    return ensure_prepared(find_data(s3 / "pairs"), s3 / "store")
 
 
 def test_two_workers_reach_the_weights_of_one(trained, shards, s3, tmp_path):

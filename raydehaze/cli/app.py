@@ -4,7 +4,7 @@ import contextlib
 import json
 import signal
 import sys
-from collections.abc import Callable
+import traceback
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -12,8 +12,7 @@ import typer
 
 from raydehaze import __version__
 from raydehaze.cli.render import render
-from raydehaze.config.files import parse_overrides
-from raydehaze.errors import RunError, UserError
+from raydehaze.errors import RunError, UserError, redact
 
 app = typer.Typer(
     help="Train, tune and ship image dehazing models.",
@@ -31,13 +30,22 @@ Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[str, typer.Option(help="auto, fp32 or bf16.")]
 
 
-def _call(verb: str, as_json: bool, *arguments: Any, **options: Any) -> None:
+def _call(name: str, as_json: bool, /, *arguments: Any, **options: Any) -> dict[str, Any]:
+    """`name` is a verb, or VERB.FUNCTION for another function of its module."""
+    verb, _, function = name.partition(".")
     with contextlib.redirect_stdout(sys.stderr):  # Libraries must not spoil the JSON.
-        workflow: Callable[..., Any] = getattr(import_module(f"raydehaze.workflows.{verb}"), verb)
-        result = workflow(*arguments, **options)
+        module = import_module(f"raydehaze.workflows.{verb}")
+        result: dict[str, Any] = getattr(module, function or verb)(*arguments, **options)
     print(json.dumps(result) if as_json else render(verb, result))
     if result.get("failed"):
         raise UserError("Some files were left out:\n" + "\n".join(result["failed"]))
+    return result
+
+
+def _parsed(overrides: list[str] | None) -> dict[str, Any]:
+    from raydehaze.config.files import parse_overrides
+
+    return parse_overrides(overrides or [])
 
 
 def _print_version(asked: bool) -> None:
@@ -75,7 +83,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train, validate, track and register a model."""
-    _call("train", as_json, config, parse_overrides(overrides or []))
+    _call("train", as_json, config, _parsed(overrides))
 
 
 @app.command()
@@ -85,7 +93,7 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Search loss weights, schedules, samplers or any other keys."""
-    _call("tune", as_json, space, parse_overrides(overrides or []))
+    _call("tune", as_json, space, _parsed(overrides))
 
 
 @app.command()
@@ -139,7 +147,7 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show the resolved config, parameters, MACs and provenance."""
-    _call("inspect", as_json, target, parse_overrides(overrides or []))
+    _call("inspect", as_json, target, _parsed(overrides))
 
 
 @app.command()
@@ -149,7 +157,48 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a pipeline's stages in order, skipping what is finished."""
-    _call("run", as_json, pipeline, parse_overrides(overrides or []))
+    _call("run", as_json, pipeline, _parsed(overrides))
+
+
+@app.command()
+def submit(
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- VERB ...]", show_default=False)
+    ] = None,
+    address: Annotated[
+        str | None, typer.Option(help="The Ray dashboard's URL. By default, RAY_ADDRESS.")
+    ] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Return once it is submitted.")] = False,
+    show: Annotated[str | None, typer.Option(metavar="JOB", help="Give a job's state.")] = None,
+    follow: Annotated[str | None, typer.Option(metavar="JOB", help="Stream a job's log.")] = None,
+    stop: Annotated[str | None, typer.Option(metavar="JOB", help="Stop a job, resumably.")] = None,
+    python: Annotated[str, typer.Option(help="The interpreter on the cluster.")] = "python",
+    as_json: Json = False,
+) -> None:
+    """Run any other verb as a Ray job, or show, follow or stop one."""
+    from raydehaze.cli.submission import check_command
+
+    jobs = {key: job for key, job in {"show": show, "follow": follow, "stop": stop}.items() if job}
+    if len(jobs) + bool(command) != 1:
+        raise UserError("Give one of: -- VERB ..., --show JOB, --follow JOB or --stop JOB.")
+    if command:
+        as_json |= "--json" in command
+        command += ["--json"] * (as_json and "--json" not in command)
+        options = {"config": check_command(app, command), "detach": detach, "python": python}
+        result = _call("submit", as_json, command, address=address, **options)
+    else:
+        action, job = jobs.popitem()
+        result = _call(f"submit.{action}", as_json, job, address=address)
+    if follow or (command and not detach):
+        raise typer.Exit(result["exit_code"])
+
+
+@app.command()
+def init(
+    folder: Annotated[str, typer.Argument(help="Where the copies go.")], as_json: Json = False
+) -> None:
+    """Copy out pipelines/, tune_spaces/ and infra/, to edit."""
+    _call("init", as_json, folder)
 
 
 def main() -> None:
@@ -157,5 +206,7 @@ def main() -> None:
     try:
         app()
     except (UserError, RunError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {redact(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else 1)
+    except Exception:
+        sys.exit(redact(traceback.format_exc()))

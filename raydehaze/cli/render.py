@@ -75,6 +75,18 @@ def _run(result: Result) -> str:
     return "\n\n".join([*parts, *map(_mlflow, trainings[-1:])])
 
 
+def _submit(result: Result) -> str:
+    lines = [f"Job {result['job']}: {result['status']}"]
+    if result["exit_code"] is None:
+        lines.append(f"Follow it: raydehaze submit --follow {result['job']}")
+    return "\n".join(lines + [result["message"]] * (result["status"] == "FAILED"))
+
+
+def _init(result: Result) -> str:
+    kept = [f"Left as it was: {name}" for name in result["kept"]]
+    return "\n".join([f"{len(result['written'])} file(s) written to {result['out']}", *kept])
+
+
 _WRITERS: dict[str, Callable[[Result], str]] = {
     "samples": lambda result: f"{result['pairs']} sample pairs in {result['out']}",
     "prepare": _prepare,
@@ -84,6 +96,8 @@ _WRITERS: dict[str, Callable[[Result], str]] = {
     "dehaze": lambda result: f"Dehazed {result['images']} image(s): {result['out']}",
     "inspect": _inspect,
     "run": _run,
+    "submit": _submit,
+    "init": _init,
 }
 
 

@@ -11,15 +11,16 @@ from typing import Any, TypeVar
 import ray
 import ray.data
 
+from raydehaze.cluster.session import on_this_node
 from raydehaze.data.feed import Batch, Feed
 from raydehaze.errors import UserError
+from raydehaze.s3 import expect_outages
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _FIRST_SEGMENT_SAMPLES, _MOST_SEGMENT_SAMPLES, _MOST_SEGMENT_BYTES = 32, 512, 192 << 20
 _SEGMENTS_AHEAD = 2
-_BLOCK_SAMPLES = 128
 
 
 def _quiet(dataset: Any) -> Any:
@@ -35,6 +36,7 @@ def run_tasks(
     """`work` on each task across the cluster. Results come as they finish."""
 
     def run(row: dict[str, bytes]) -> dict[str, bytes]:
+        expect_outages()
         result: R | UserError
         try:
             result = work(pickle.loads(row["task"]))
@@ -54,18 +56,18 @@ def run_tasks(
             yield result
 
 
-def stream_batches(feed: Feed, start: int, stop: int | None) -> Iterator[Batch]:
+def stream_batches(feed: Feed, start: int, stop: int | None, readers: int = 1) -> Iterator[Batch]:
     """One rank's batches in order, from a few short segments of the plan that load ahead.
 
     One long execution would do, but while it is held back its scheduler spins, holding the GIL.
     """
     segments, size = _segments(feed, start, stop), feed.samples_per_step
     with ThreadPoolExecutor(_SEGMENTS_AHEAD) as pool:
-        loading = deque([pool.submit(_execute, feed, next(segments))])
+        loading = deque([pool.submit(_execute, feed, next(segments), readers)])
         while loading:
             blocks = loading.popleft().result()
             more = itertools.islice(segments, _SEGMENTS_AHEAD - len(loading))
-            loading.extend(pool.submit(_execute, feed, steps) for steps in more)
+            loading.extend(pool.submit(_execute, feed, steps, readers) for steps in more)
             for block in blocks:
                 for row in range(0, len(block["seed"]), size):
                     yield {name: values[row : row + size] for name, values in block.items()}
@@ -82,13 +84,18 @@ def _segments(feed: Feed, start: int, stop: int | None) -> Iterator[range]:
         start, samples = end, min(2 * samples, most)
 
 
-def _execute(feed: Feed, steps: range) -> list[Batch]:
-    blocks = min(len(steps), -(-len(steps) * feed.samples_per_step // _BLOCK_SAMPLES))
-    plan = _quiet(ray.data.range(len(steps), override_num_blocks=blocks))
+def _execute(feed: Feed, steps: range, readers: int) -> list[Batch]:
+    rows = [{"step": step} for step in steps]
+    plan = _quiet(ray.data.from_items(rows, override_num_blocks=min(len(rows), readers)))
     plan.context.execution_options.preserve_order = True
-    loaded = plan.map_batches(_load, batch_size=None, fn_args=(feed, steps.start))
+    # Beside the worker, so that pixels cross the network compressed. They reserve no CPU, because
+    # they would wait for ever on a node whose workers hold them all.
+    loaded = plan.map_batches(
+        _load, batch_size=None, fn_args=(feed,), num_cpus=0, scheduling_strategy=on_this_node()
+    )
     return list(loaded.iter_batches(batch_size=None, prefetch_batches=0))
 
 
-def _load(block: Batch, feed: Feed, first: int) -> Batch:
-    return feed.load((block["id"] + first).tolist())
+def _load(block: Batch, feed: Feed) -> Batch:
+    expect_outages()
+    return feed.load(block["step"].tolist())

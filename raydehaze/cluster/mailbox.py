@@ -1,15 +1,14 @@
-"""Carries messages from workers to the driver, without making the workers wait."""
+"""Carries letters from workers to the driver, and a call to stop back, without making them wait."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 import ray
 
-from raydehaze.cluster.session import on_node
+from raydehaze.cluster.session import on_this_node
 
 RELAY_SECONDS = 0.5
 
@@ -17,53 +16,86 @@ RELAY_SECONDS = 0.5
 class _Mailbox:
     def __init__(self) -> None:
         self._letters: list[Any] = []
-        self._count = self._delivered = 0
+        self._undelivered = 0
         self._stop = False
 
-    def put(self, letter: Any) -> int:
+    def put(self, letter: Any) -> bool:
         self._letters.append(letter)
-        self._count += 1
-        return self._count
+        self._undelivered += 1
+        return self._stop
 
     def take(self) -> list[Any]:
         letters, self._letters = self._letters, []
         return letters
 
     def confirm(self, letters: int, stop: bool) -> None:
-        self._delivered += letters
+        self._undelivered -= letters
         self._stop |= stop
 
-    def answer(self, number: int) -> bool | None:
-        return self._stop if self._delivered >= number else None
+    def answer(self) -> bool | None:
+        return None if self._undelivered else self._stop
 
 
-def ask(mailbox: Any, letter: Any) -> bool:
-    """Wait until the letter is delivered. True if the receiver has answered True to any so far."""
-    number = mailbox.put.remote(letter)
-    while (answer := ray.get(mailbox.answer.remote(number))) is None:
-        time.sleep(0.1)
-    return bool(answer)
+class Sender:
+    """A worker's end."""
+
+    def __init__(self, mailbox: Any) -> None:
+        self._mailbox, self._reply, self._stop = mailbox, None, False
+
+    def send(self, letter: Any) -> None:
+        reply = self._mailbox.put.remote(letter)
+        self._reply = self._reply or reply
+
+    def told_to_stop(self) -> bool:
+        """By the replies that have come so far."""
+        if self._reply and ray.wait([self._reply], timeout=0)[0]:
+            self._stop, self._reply = ray.get(self._reply), None
+        return self._stop
+
+    def ask(self, letter: Any) -> bool:
+        """Wait until the letter is delivered. True if the receiver has answered True to any."""
+        self.send(letter)
+        while (answer := ray.get(self._mailbox.answer.remote())) is None:
+            time.sleep(0.1)
+        return bool(answer)
+
+    def send_last(self, letter: Any) -> None:
+        ray.get(self._mailbox.put.remote(letter))
+
+    def call_stop(self) -> None:
+        self._mailbox.confirm.remote(0, True)
 
 
 @contextmanager
-def relay(receive: Callable[[Any], bool | None]) -> Iterator[Any]:
-    """An actor with `put`. Every letter reaches `receive`, in order, before the block ends."""
-    here = on_node(ray.get_runtime_context().get_node_id())
-    mailbox = ray.remote(num_cpus=0, scheduling_strategy=here)(_Mailbox).remote()
-    done = threading.Event()
+def relay(receive: Callable[[Any], bool | None]) -> Iterator[Sender]:
+    """Every letter reaches `receive`, in order, before the block ends.
+
+    If `receive` fails, the workers are told to stop, and its error ends the block.
+    """
+    mailbox = ray.remote(num_cpus=0, scheduling_strategy=on_this_node())(_Mailbox).remote()
+    done, errors = threading.Event(), list[Exception]()
+
+    def answer(letter: Any) -> bool | None:
+        try:
+            return receive(letter)
+        except Exception as error:
+            errors.append(error)
+            return True
 
     def deliver() -> None:
         last_round = False
         while not last_round:
             last_round = done.wait(RELAY_SECONDS)
-            if answers := [receive(letter) for letter in ray.get(mailbox.take.remote())]:
+            if answers := [answer(letter) for letter in ray.get(mailbox.take.remote())]:
                 mailbox.confirm.remote(len(answers), any(answers))
 
-    with ThreadPoolExecutor(1) as courier:
-        delivery = courier.submit(deliver)
-        try:
-            yield mailbox
-        finally:
-            done.set()
-        delivery.result()
-    ray.kill(mailbox)
+    courier = threading.Thread(target=deliver)
+    courier.start()
+    try:
+        yield Sender(mailbox)
+    finally:
+        done.set()
+        courier.join()
+        ray.kill(mailbox)
+        if errors:
+            raise errors[0]

@@ -1,24 +1,25 @@
-"""Works out the workers that a config gets, and refuses what the cluster cannot supply."""
+"""Works out the workers that a config gets, and refuses what the cluster can never supply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import ray
-
-from raydehaze.cluster.session import cores, is_embedded, on_node
+from raydehaze.cluster.growth import grow
+from raydehaze.cluster.session import cores, is_embedded, live_nodes
 from raydehaze.config.schema import Config
 from raydehaze.config.space import SearchConfig
 from raydehaze.errors import UserError
-from raydehaze.storage import Location
 
 _THREADS_BESIDE_A_GPU = 2
+_MOST_READERS = 4
 
 
 @dataclass(frozen=True)
 class Workers:
     count: int
+    least: int  # An elastic run goes on with as few as this.
     threads: int
     reserved_cpus: float
     reserved_gpus: float
+    readers: int = 1  # Tasks that load each of a worker's segments of the plan.
 
     @property
     def use_gpu(self) -> bool:
@@ -32,39 +33,57 @@ class TrialPlan:
     resources: dict[str, float]  # Of the trial's own process.
 
 
-def _nodes() -> list[dict[str, float]]:
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+def _nodes(use_gpu: bool) -> list[tuple[int, int]]:
+    """The CPUs and GPUs of each node that could hold a worker."""
+    sizes = [
+        (cores() if is_embedded() else int(size.get("CPU", 0)), int(size.get("GPU", 0)))
+        for size in (node["Resources"] for node in live_nodes())
+    ]
+    return [(cpus, gpus) for cpus, gpus in sizes if cpus and (gpus or not use_gpu)]
+
+
+def _places(threads: int, use_gpu: bool, per_gpu: int = 1) -> int:
+    """How many workers the present nodes hold."""
+    return sum(
+        min(cpus // threads, gpus * per_gpu if use_gpu else cpus) for cpus, gpus in _nodes(use_gpu)
+    )
+
+
+def _gpus() -> int:
+    return sum(gpus for _, gpus in _nodes(use_gpu=True))
 
 
 def plan_workers(config: Config) -> Workers:
-    """Ray would wait for ever for resources that are not there, so they are counted first."""
-    wanted, gpus = config.cluster, int(ray.cluster_resources().get("GPU", 0))
-    use_gpu = wanted.device == "cuda" or (wanted.device == "auto" and gpus > 0)
-    count = wanted.workers or (max(1, min(gpus, config.train.batch_size)) if use_gpu else 1)
-    if use_gpu and count > gpus:
+    """Ray would wait for ever for resources that cannot come, so they are counted first."""
+    wanted, least_threads = config.cluster, config.cluster.cpus_per_worker or 1
+    use_gpu = wanted.device == "cuda" or (
+        wanted.device == "auto" and (_gpus() > 0 or grow({"GPU": 1}, 1))
+    )
+    count = wanted.workers or (max(1, min(_gpus(), config.train.batch_size)) if use_gpu else 1)
+    least = wanted.min_workers or count
+    # The private cluster's workers share its cores, however many they are.
+    room = _places(least_threads, use_gpu) if not is_embedded() else _gpus() if use_gpu else least
+    if room < least and not grow({"CPU": least_threads, "GPU": use_gpu}, least):
         raise UserError(
-            f"This run needs {count} GPU(s) and the cluster has {gpus}. "
-            "Lower cluster.workers, or set cluster.device=cpu."
+            f"This run needs {least} GPU(s), each with {least_threads} CPU(s), and the cluster "
+            f"cannot supply them: it has {_gpus()}. Lower cluster.workers, or set "
+            "cluster.device=cpu."
+            if use_gpu
+            else f"The cluster cannot supply {least} worker(s) of {least_threads} CPU(s) each. "
+            "Lower cluster.workers or cluster.cpus_per_worker, or add nodes."
         )
-    if is_embedded():
-        share = max(1, cores() // count)
-        threads = min(share, _THREADS_BESIDE_A_GPU) if use_gpu else share
-        return Workers(count, wanted.cpus_per_worker or threads, 1 / (2 * count), int(use_gpu))
+    threads = wanted.cpus_per_worker or _fair_threads(count, use_gpu)
+    spare = min(cpus // (gpus if use_gpu else count) for cpus, gpus in _nodes(use_gpu)) - threads
+    cpus = 1 / (2 * count) if is_embedded() else threads
+    return Workers(count, least, threads, cpus, int(use_gpu), max(1, min(spare, _MOST_READERS)))
 
-    node_cpus = [int(node.get("CPU", 0)) for node in _nodes()]
 
-    def fits(threads: int) -> bool:  # Ray Data needs one whole CPU left over.
-        places = sum(cpus // threads for cpus in node_cpus)
-        return places >= count and count * threads < sum(node_cpus)
-
-    most = _THREADS_BESIDE_A_GPU if use_gpu else max(1, max(node_cpus) * 3 // 4)
-    choices = [wanted.cpus_per_worker] if wanted.cpus_per_worker else range(most, 0, -1)
-    if (threads := next(filter(fits, choices), 0)) == 0:
-        raise UserError(
-            f"The cluster's {sum(node_cpus)} CPU(s) cannot hold {count} worker(s) and still load "
-            "data. Lower cluster.workers or cluster.cpus_per_worker, or add nodes."
-        )
-    return Workers(count, threads, threads, int(use_gpu))
+def _fair_threads(count: int, use_gpu: bool) -> int:
+    largest = max(cpus for cpus, _ in _nodes(use_gpu))
+    # A quarter of a cluster's node is left for reading.
+    most = _THREADS_BESIDE_A_GPU if use_gpu else largest if is_embedded() else largest * 3 // 4
+    placed = min(count, _places(1, use_gpu))
+    return next((each for each in range(most, 0, -1) if _places(each, use_gpu) >= placed), 1)
 
 
 def plan_trials(config: Config, search: SearchConfig) -> TrialPlan:
@@ -74,35 +93,22 @@ def plan_trials(config: Config, search: SearchConfig) -> TrialPlan:
         raise UserError("search.trials_per_gpu needs cluster.workers=1: NCCL ranks cannot share.")
     # Side by side, one thread each gets more from a CPU than one trial with them all.
     threads = config.cluster.cpus_per_worker or 1
-    node_cpus = [cores()] if is_embedded() else [int(node.get("CPU", 0)) for node in _nodes()]
-    places = sum(cpus // threads for cpus in node_cpus)
-    if count > 1 and not is_embedded():  # Ray Data needs one whole CPU left over.
-        places = min(places, (sum(node_cpus) - 1) // threads)
-    if alone.use_gpu:
-        places = min(places, int(ray.cluster_resources()["GPU"]) * search.trials_per_gpu)
-    concurrency = max(1, min(places // count, search.concurrency or search.trials, search.trials))
+    room = _places(threads, alone.use_gpu, search.trials_per_gpu) // count
+    asked = min(search.concurrency or room, search.trials)
+    if asked > room and grow(
+        {"CPU": threads, "GPU": alone.reserved_gpus / search.trials_per_gpu}, asked * count
+    ):
+        room = asked
+    concurrency = max(1, min(room, asked))
     if is_embedded():
         threads = config.cluster.cpus_per_worker or min(
             alone.threads, max(1, cores() // (count * concurrency))
         )
     cpus = int(1000 * alone.reserved_cpus / concurrency) / 1000 if is_embedded() else threads
     gpus = int(1000 * alone.reserved_gpus / search.trials_per_gpu) / 1000
-    workers = Workers(count, threads, cpus, gpus)
+    workers = replace(
+        alone, count=count, least=count, threads=threads, reserved_cpus=cpus, reserved_gpus=gpus
+    )
     # A trial with several workers only waits for them. It must ask for something, all the same.
     own = {"CPU": cpus, "GPU": gpus} if count == 1 else {"memory": float(1 << 20)}
     return TrialPlan(workers, concurrency, own)
-
-
-def require_shared(location: Location) -> None:
-    """Refuse a folder that some node of the cluster does not see."""
-    if not location.is_local or len(_nodes()) == 1:
-        return
-    probe = ray.remote(num_cpus=0)(Location.is_file)
-    with location.marker() as marker:
-        nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
-        seen = [probe.options(scheduling_strategy=on_node(node)).remote(marker) for node in nodes]
-        if not all(ray.get(seen)):
-            raise UserError(
-                f"{location} is local to one of the cluster's nodes. Set run.storage to an s3:// "
-                "prefix or a shared folder."
-            )

@@ -3,10 +3,12 @@
 import logging
 import os
 import secrets
+import signal
 import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 from unittest import mock
 
 import ray
@@ -33,7 +35,10 @@ def connect() -> None:
     """Inside a `scope`. A connection that the caller made is used as it is."""
     if not ray.is_initialized():
         address = os.environ.get("RAY_ADDRESS") or "local"
+        on_termination = signal.getsignal(signal.SIGTERM)
         _scopes[0].enter_context(_embedded() if address == "local" else _joined(address))
+        if signal.getsignal(signal.SIGTERM) is not on_termination:  # Ray's own exits at once.
+            signal.signal(signal.SIGTERM, on_termination)
     logging.getLogger("ray").setLevel(logging.ERROR)
 
 
@@ -45,6 +50,14 @@ def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
+def on_this_node() -> NodeAffinitySchedulingStrategy:
+    return on_node(ray.get_runtime_context().get_node_id())
+
+
+def live_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
 def cores() -> int:
     """This machine's, within its container's and its affinity's limits."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -53,10 +66,15 @@ def cores() -> int:
 
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
+    if "://" in address:
+        raise UserError(
+            f"RAY_ADDRESS={address} reaches a cluster from outside. Run this through "
+            "`raydehaze submit -- ...`, or unset RAY_ADDRESS to run it here."
+        )
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except ConnectionError as error:
-        raise UserError(f"No Ray cluster answers at RAY_ADDRESS={address}: {error}") from None
+    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from None
     try:
         yield
     finally:

@@ -21,11 +21,10 @@ from ray.tune.schedulers import ASHAScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from raydehaze.cluster.resources import TrialPlan
+from raydehaze.cluster.scratch import scratch_storage
 from raydehaze.config.space import SearchConfig
-from raydehaze.storage import Location
-from raydehaze.training.job import Outcome, Report, Tracker
+from raydehaze.training.job import Report, Tracker
 from raydehaze.training.trial import Status, Trial
-from raydehaze.training.validation import as_metrics
 
 Work = Callable[[Tracker], object]  # Must survive pickling.
 
@@ -49,8 +48,8 @@ class Ledger(Protocol):
     def out_of_time(self) -> bool: ...
 
 
-def run_search(ledger: Ledger, search: SearchConfig, plan: TrialPlan, folder: Location) -> None:
-    searcher, scratch = _Searcher(ledger), folder / f"ray-{uuid.uuid4().hex[:8]}"
+def run_search(ledger: Ledger, search: SearchConfig, plan: TrialPlan) -> None:
+    searcher = _Searcher(ledger)
     with mock.patch.dict(os.environ, _ENVIRONMENT):
         tune.Tuner(
             tune.with_resources(_Trainable, tune.PlacementGroupFactory([plan.resources])),
@@ -64,15 +63,13 @@ def run_search(ledger: Ledger, search: SearchConfig, plan: TrialPlan, folder: Lo
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
-                scratch.name,
-                folder.path,
-                folder.filesystem,
+                f"search-{uuid.uuid4().hex[:8]}",
+                **scratch_storage(),
                 verbose=0,
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 callbacks=[_LostTrials(searcher)],
             ),
         ).fit()
-    scratch.delete()
 
 
 @dataclass
@@ -127,10 +124,7 @@ class _Trainable(tune.Trainable):
 
         error = None
         try:
-            outcome = pickle.loads(work)(track)
-            if isinstance(outcome, Outcome) and outcome.resumed_from == outcome.steps:
-                # It had finished before the search was killed, and has nothing new to report.
-                reports.append(Report(outcome.best_step, 1, as_metrics(outcome.metrics)))
+            pickle.loads(work)(track)
         except Exception as failure:  # Divergence, memory: the search goes on, in this actor.
             error = f"{type(failure).__name__}: {failure}"
         self._legs.put(_Leg(reports, time.monotonic() - began, True, error))

@@ -1,5 +1,7 @@
 """Finds and reads YAML files, and layers `base:` files and KEY=VALUE overrides."""
 
+import io
+import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,35 +12,56 @@ from omegaconf.errors import OmegaConfBaseException
 
 from raydehaze.config.fields import Typed, flatten
 from raydehaze.errors import UserError, suggest
+from raydehaze.storage import Location
 
-_PACKAGE = Path(__file__).parents[1]
+PACKAGE = Path(__file__).parents[1]
+JOB_FOLDER = "submitted"  # In a job's copy of the package. The job runs there.
+SHIPPED_KINDS = ("presets", "tune_spaces", "pipelines")
 _MOST_BYTES = 1 << 20
 _BUDGET = {"train.steps", "train.minutes"}
 _YAML_ERRORS = (yaml.YAMLError, OmegaConfBaseException, UnicodeError, OSError)
 
 
-def shipped(kind: str) -> dict[str, Path]:
-    """The files of `presets`, `pipelines` or `tune_spaces` by name, in a wheel or in a checkout."""
-    folder = _PACKAGE / kind if (_PACKAGE / kind).is_dir() else _PACKAGE.parent / kind
-    return {path.stem: path for path in folder.glob("*.yaml")}
+def shipped_folder(kind: str) -> Path:
+    """`presets`, `pipelines`, `tune_spaces` or `infra`, in a wheel or in a checkout."""
+    return PACKAGE / kind if (PACKAGE / kind).is_dir() else PACKAGE.parent / kind
 
 
-def locate(name: str, kind: str, beside: Path = Path()) -> Path:
+def copy_package(target: Path) -> None:
+    """The code and the shipped YAML files, for a job or a registered model to carry."""
+    shutil.copytree(
+        PACKAGE, target, ignore=shutil.ignore_patterns("__pycache__", JOB_FOLDER, "infra")
+    )
+    for kind in SHIPPED_KINDS:
+        shutil.copytree(shipped_folder(kind), target / kind, dirs_exist_ok=True)
+
+
+def shipped(kind: str) -> dict[str, Location]:
+    return {path.stem: Location.of(path) for path in shipped_folder(kind).glob("*.yaml")}
+
+
+def named_file(name: str, beside: Location | None) -> Location:
+    """What a path means in a file of the folder `beside`, or else on the command line."""
+    is_whole = "://" in name or Path(name).expanduser().is_absolute()
+    return Location.of(name if is_whole or not beside else (beside / name).uri)
+
+
+def locate(name: str, kind: str, beside: Location | None = None) -> Location:
     known = shipped(kind)
     if name in known:
         return known[name]
-    if (path := beside / Path(name).expanduser()).is_file():
+    if (path := named_file(name, beside)).is_file():
         return path
     raise UserError(f"'{name}' is not a file, nor one of the {kind}. {suggest(name, known)}")
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Location) -> dict[str, Any]:
     """The file's mapping. `${...}` stays text, so no secret can be drawn into a config."""
-    if path.stat().st_size > _MOST_BYTES:
+    if path.size() > _MOST_BYTES:
         raise UserError(f"{path} is larger than 1 MB, so it is not a config.")
     try:
-        with path.open("rb") as file:  # Given bytes, YAML itself reads the byte-order mark.
-            values = OmegaConf.to_container(OmegaConf.load(file))
+        # Given bytes, YAML itself reads the byte-order mark.
+        values = OmegaConf.to_container(OmegaConf.load(io.BytesIO(path.read())))
     except _YAML_ERRORS as error:
         raise UserError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(values, dict):
@@ -84,11 +107,11 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     return nested
 
 
-def _read_layers(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
-    if path.resolve() in children:
+def _read_layers(path: Location, children: tuple[Location, ...]) -> dict[str, Any]:
+    if path in children:
         raise UserError(f"{path} is its own base.")
     values = flatten(read_yaml(path))
     if (base := values.pop("base", None)) is None:
         return values
     parent = locate(str(base), "presets", path.parent)
-    return overlay(_read_layers(parent, (*children, path.resolve())), values)
+    return overlay(_read_layers(parent, (*children, path)), values)

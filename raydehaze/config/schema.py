@@ -64,6 +64,7 @@ class TrainConfig:
     checkpoint_every: int = setting(
         1000, "Steps between checkpoints. Each validation takes one too.", least=1
     )
+    checkpoint_minutes: float = setting(5.0, "Most minutes between checkpoints.", above=0)
     log_every: int = setting(20, "Steps between the points of the loss curves.", least=1)
 
     def __post_init__(self) -> None:
@@ -76,11 +77,23 @@ class ClusterConfig:
     workers: int | None = setting(
         None, "Training processes. By default one per GPU, or one without GPUs.", least=1
     )
+    min_workers: int | None = setting(
+        None, "Makes the run elastic: it goes on with as few workers as this.", least=1
+    )
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "`auto` uses GPUs if there are any.")
     cpus_per_worker: int | None = setting(
         None, "Torch threads in a worker. By default, a fair share of a node.", least=1
     )
-    max_failures: int = setting(3, "Restarts allowed after a lost worker.", least=0)
+    max_failures: int = setting(
+        3, "Restarts allowed after lost workers. A new checkpoint renews them.", least=0
+    )
+
+    def __post_init__(self) -> None:
+        if self.min_workers and self.min_workers > (self.workers or 0):
+            raise UserError(
+                f"cluster.min_workers={self.min_workers} needs cluster.workers, the most to use, "
+                "to be at least as many."
+            )
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ class ImageStore:
     def __init__(self, folder: Location) -> None:
         self._index = read_table(folder / INDEX).combine_chunks()
         self._rows = {name: row for row, name in enumerate(self._index["name"].to_pylist())}
-        self._open = functools.lru_cache(_OPEN_SHARDS)(lambda shard: (folder / shard).open())
+        self._open = functools.lru_cache(_OPEN_SHARDS)(lambda shard: (folder / shard).ranges())
         self._jpeg = functools.lru_cache(_DECODED_JPEGS)(self._decode_jpeg)
 
     def size(self, name: str) -> tuple[int, int]:
@@ -109,8 +109,7 @@ class ImageStore:
         return self._index[column][self._rows[name]].as_py()
 
     def _read_bytes(self, name: str, start: int, length: int) -> bytes:
-        shard = self._open(self._field(name, "shard"))
-        return shard.read_at(length, self._field(name, "offset") + start)
+        return self._open(self._field(name, "shard"))(self._field(name, "offset") + start, length)
 
     def _decode_jpeg(self, name: str) -> Pixels:
         return decode(self._read_bytes(name, 0, self._field(name, "length")), name)

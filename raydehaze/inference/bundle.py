@@ -13,7 +13,7 @@ from raydehaze.config.fields import build, to_plain
 from raydehaze.errors import UserError, abridge
 from raydehaze.models import MODELS
 from raydehaze.models.base import Model
-from raydehaze.storage import MANIFEST, Location, digest, read_manifest, write_manifest
+from raydehaze.storage import MANIFEST, Location, digest, manifest_file, read_manifest, write_files
 
 KIND, FORMAT = "bundle", 1
 WEIGHTS = "weights.safetensors"
@@ -28,10 +28,10 @@ class Bundle:
     provenance: dict[str, Any] = field(default_factory=dict)
 
     def save(self, folder: Location) -> None:
-        (folder / MANIFEST).delete()
-        (folder / WEIGHTS).write(_serialise(self.model))
-        write_manifest(
-            folder,
+        write_files(folder, self.files())
+
+    def files(self) -> dict[str, bytes]:
+        manifest = manifest_file(
             KIND,
             FORMAT,
             network=self.network,
@@ -40,6 +40,7 @@ class Bundle:
             config=self.config,
             provenance=self.provenance,
         )
+        return {WEIGHTS: _serialise(self.model), MANIFEST: manifest}
 
     @classmethod
     def load(cls, folder: Location) -> "Bundle":
@@ -73,9 +74,7 @@ def read_bundle_manifest(folder: Location) -> dict[str, Any]:
 
 def copy_bundle(source: Location, target: Location) -> None:
     read_bundle_manifest(source)
-    (target / MANIFEST).delete()
-    for name in (WEIGHTS, MANIFEST):
-        (target / name).write((source / name).read())
+    write_files(target, {name: (source / name).read() for name in (WEIGHTS, MANIFEST)})
 
 
 def load_weights(module: nn.Module, weights: dict[str, Tensor], label: str) -> None:

@@ -1,23 +1,22 @@
 """Puts bundles into the MLflow model registry, and gets them back."""
 
 import re
-import shutil
 import tempfile
 import warnings
 from pathlib import Path
 
 import mlflow
+from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ParamSchema, ParamSpec
 
+from raydehaze.config.files import PACKAGE, copy_package
 from raydehaze.errors import UserError, suggest
 from raydehaze.inference.bundle import Bundle, copy_bundle
 from raydehaze.storage import Location
-from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import as_global_store, open_client
 
-_PACKAGE = Path(__file__).parents[1]
 _BUNDLE = "artifacts/bundle"
 _MODEL_URI = re.compile(r"models:/(?P<name>[^/@]+)(/(?P<version>\d+|latest)|@(?P<alias>[^/@]+))")
 # Stated, because MLflow's guess pins local builds such as `+cpu` and misses Pillow.
@@ -31,35 +30,34 @@ _REQUIREMENTS = [
 ]
 
 
-def register(run: TrackedRun, bundle: Location, name: str) -> str:
+def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> str:
     """Register the bundle with the code that runs it, once per run and name."""
-    client = run.client
-    for version in client.search_model_versions(f"run_id = '{run.id}'"):
+    for version in client.search_model_versions(f"run_id = '{run_id}'"):
         if version.name == name:
             return f"models:/{name}/{version.version}"
     with tempfile.TemporaryDirectory() as scratch:
         staged, code, model = (Path(scratch) / part for part in ("bundle", "raydehaze", "model"))
         copy_bundle(bundle, Location.of(staged))
-        shutil.copytree(_PACKAGE, code, ignore=shutil.ignore_patterns("__pycache__"))
+        copy_package(code)
         parameters = ParamSchema([ParamSpec("steps", "long", 0), ParamSpec("seed", "long", 0)])
         with warnings.catch_warnings(action="ignore"):
             mlflow.pyfunc.save_model(
                 str(model),
-                python_model=str(_PACKAGE / "tracking" / "pyfunc_model.py"),
+                python_model=str(PACKAGE / "tracking" / "pyfunc_model.py"),
                 code_paths=[str(code)],
                 artifacts={"bundle": str(staged)},
                 signature=ModelSignature(params=parameters),
                 pip_requirements=_REQUIREMENTS
                 + Bundle.load(Location.of(staged)).model.requirements(),
             )
-        client.log_artifacts(run.id, str(model), "model")
+        client.log_artifacts(run_id, str(model), "model")
     try:
         client.create_registered_model(name)
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    source = f"{client.get_run(run.id).info.artifact_uri}/model"
-    return f"models:/{name}/{client.create_model_version(name, source, run.id).version}"
+    source = f"{client.get_run(run_id).info.artifact_uri}/model"
+    return f"models:/{name}/{client.create_model_version(name, source, run_id).version}"
 
 
 def pin(uri: str) -> str:

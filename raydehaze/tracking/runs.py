@@ -1,7 +1,9 @@
 """One training run in MLflow, across any number of restarts."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
@@ -11,20 +13,26 @@ from mlflow.exceptions import MlflowException
 from PIL import Image
 
 from raydehaze.config.fields import flatten
+from raydehaze.errors import RunError, redact
+from raydehaze.outages import PATIENCE_SECONDS
+from raydehaze.tracking.outbox import Outbox
 from raydehaze.tracking.store import experiment_id
 from raydehaze.training.job import Report
+
+_SECONDS_WHEN_FAILING = 10  # A run that is going down does not wait out an outage.
 
 
 class TrackedRun:
     """A context manager that ends the run with the status that fits how the block ended."""
 
-    def __init__(self, client: MlflowClient, run_id: str) -> None:
-        self.client, self.id = client, run_id
+    def __init__(self, client: MlflowClient, run_id: str, guard: Callable[[], None]) -> None:
+        self.client, self.id, self._guard = client, run_id, guard
         keys = client.get_run(run_id).data.metrics
         # A resumed run repeats the steps since its checkpoint, and MLflow would keep both.
         self._last_steps = {
             key: max(point.step for point in client.get_metric_history(run_id, key)) for key in keys
         }
+        self._outbox = Outbox(guard)
 
     @classmethod
     def open(
@@ -34,8 +42,9 @@ class TrackedRun:
         name: str,
         config: Mapping[str, Any],
         tags: Mapping[str, Any],
+        guard: Callable[[], None] = lambda: None,
     ) -> Self:
-        """The run with this id if the store has it, and otherwise a new one."""
+        """The run with this id, or else a new one. `guard` raises once it may not be written to."""
         if run_id is None or not _is_active(client, run_id):
             experiment = experiment_id(client, config["run"]["experiment"])
             text_tags = {key: str(value) for key, value in tags.items()}
@@ -45,11 +54,12 @@ class TrackedRun:
             client.log_dict(run_id, dict(config), "config.yaml")
         else:
             client.update_run(run_id, "RUNNING")
-        return cls(client, run_id)
+        return cls(client, run_id, guard)
 
     def child(self, run_id: str | None, name: str, config: Mapping[str, Any]) -> Self:
         """A running run beneath this one."""
-        return self.open(self.client, run_id, name, config, {"mlflow.parentRunId": self.id})
+        tags = {"mlflow.parentRunId": self.id}
+        return self.open(self.client, run_id, name, config, tags, self._guard)
 
     def __enter__(self) -> Self:
         return self
@@ -57,15 +67,33 @@ class TrackedRun:
     def __exit__(
         self, kind: type[BaseException] | None, error: object, traceback: TracebackType | None
     ) -> None:
-        failed = "FAILED" if kind and issubclass(kind, Exception) else "KILLED"
-        self.end(failed if kind else "FINISHED", {})
+        if kind:
+            self.abandon("FAILED" if issubclass(kind, Exception) else "KILLED", {})
+        else:
+            self.end("FINISHED", {})
+
+    def mark(self, status: str, tags: Mapping[str, str | None]) -> None:
+        if texts := [RunTag(key, redact(text)[:2000]) for key, text in tags.items() if text]:
+            self._outbox.post(partial(self.client.log_batch, self.id, tags=texts))
+        self._outbox.post(partial(self.client.set_terminated, self.id, status))
+
+    def flush(self) -> None:
+        if not self._outbox.flush(PATIENCE_SECONDS):
+            raise RunError("MLflow does not answer. Rerun by name to give it the rest of the run.")
 
     def end(self, status: str, tags: Mapping[str, str | None]) -> None:
-        self.client.log_batch(self.id, tags=[RunTag(k, v[:2000]) for k, v in tags.items() if v])
-        self.client.set_terminated(self.id, status)
+        with closing(self._outbox):
+            self.mark(status, tags)
+            self.flush()
+
+    def abandon(self, status: str, tags: Mapping[str, str | None]) -> None:
+        """End the run if that can be done soon, and hide no error that is on its way up."""
+        with closing(self._outbox), suppress(RunError):
+            self.mark(status, tags)
+            self._outbox.flush(_SECONDS_WHEN_FAILING)
 
     def log(self, *reports: Report, prefix: str = "") -> None:
-        """Steps that the run already has are left out."""
+        """Returns at once. Steps that the run already has are left out."""
         now, points = int(time.time() * 1000), []
         for report in reports:
             named = {prefix + name: value for name, value in report.metrics.items()}
@@ -74,9 +102,10 @@ class TrackedRun:
             self._last_steps |= dict.fromkeys(fresh, report.step)
             for number, picture in enumerate(report.pictures if fresh else []):
                 file = f"{prefix}pictures/step-{report.step:09}-{number}.jpg"
-                self.client.log_image(self.id, Image.fromarray(picture), file)
+                image = Image.fromarray(picture)
+                self._outbox.post(partial(self.client.log_image, self.id, image, file))
         if points:
-            self.client.log_batch(self.id, points)
+            self._outbox.post(partial(self.client.log_batch, self.id, points))
 
     def log_metrics(self, metrics: dict[str, float], step: int) -> None:
         self.log(Report(step, 0, metrics))

@@ -1,23 +1,48 @@
 """Finds the tracking store: `MLFLOW_TRACKING_URI`, or SQLite under the home folder."""
 
+import functools
 import os
-import re
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import mlflow
+import requests
+from botocore.exceptions import ConnectionError as S3ConnectionError
+from botocore.exceptions import HTTPClientError
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from raydehaze.errors import UserError
-from raydehaze.storage import home
+from raydehaze.errors import UserError, redact
+from raydehaze.outages import patiently
+from raydehaze.storage import home, vanishes_with_job
 
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+
+class _PatientClient:
+    """Repeats any call while the server, or the storage behind it, is away."""
+
+    def __init__(self, client: MlflowClient) -> None:
+        self._client = client
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            method = functools.partial(getattr(self._client, name), *arguments, **options)
+            return patiently(method, "MLflow", _may_pass)
+
+        return call
+
+
+def _may_pass(error: Exception) -> bool:
+    if isinstance(error, MlflowException):  # One that never reached the server counts as a 500.
+        return error.get_http_status_code() >= 500 or error.get_http_status_code() == 429
+    if isinstance(error, requests.HTTPError):
+        return error.response is None or error.response.status_code >= 500
+    return isinstance(error, requests.RequestException | HTTPClientError | S3ConnectionError)
 
 
 def _database() -> Path:
@@ -32,13 +57,9 @@ def tracking_uri() -> str:
     return f"sqlite:///{_database()}" if _is_default() else os.environ["MLFLOW_TRACKING_URI"]
 
 
-def without_credentials(text: object) -> str:
-    return _CREDENTIALS.sub("", str(text))
-
-
 def ui_command() -> str:
     """The address of the MLflow pages, or the command that serves them."""
-    if (uri := without_credentials(tracking_uri())).startswith("http"):
+    if (uri := redact(tracking_uri())).startswith("http"):
         return uri
     program = Path(sys.executable).with_name("mlflow")
     return shlex.join(
@@ -55,6 +76,11 @@ def open_client(create: bool = True) -> MlflowClient:
                 f"There is no registry at {_database()}. Set RAYDEHAZE_HOME or "
                 "MLFLOW_TRACKING_URI to where the model was registered."
             )
+        if vanishes_with_job(_database()):
+            raise UserError(
+                f"MLflow's records would be in {_database()}, which is deleted when this Ray job "
+                "ends. Set MLFLOW_TRACKING_URI there, or RAYDEHAZE_HOME to a lasting folder."
+            )
         _database().parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{_database()}.lock"):  # Two first uses would collide in migrations.
             return MlflowClient(uri, uri)
@@ -65,8 +91,8 @@ def open_client(create: bool = True) -> MlflowClient:
             client.search_experiments(max_results=1)
     except MlflowException as error:
         message = f"MLflow at MLFLOW_TRACKING_URI={uri} cannot be used: {error.message}"
-        raise UserError(without_credentials(message)) from None
-    return client
+        raise UserError(redact(message)) from None
+    return _PatientClient(client)
 
 
 def experiment_id(client: MlflowClient, name: str) -> str:

@@ -1,16 +1,31 @@
-"""A run's latest checkpoints and its best weights."""
+"""A run's latest checkpoints and its best weights, stored while training goes on."""
 
 import io
+import json
+import pickle
+import zlib
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import torch
 
+from raydehaze.claim import Claim
 from raydehaze.errors import UserError
-from raydehaze.storage import MANIFEST, Location, read_manifest, write_manifest
+from raydehaze.inference.bundle import Bundle
+from raydehaze.storage import (
+    MANIFEST,
+    DamagedError,
+    Location,
+    read_manifest,
+    write_files,
+    write_manifest,
+)
+from raydehaze.training.job import Report
 
 KIND, FORMAT = "checkpoint", 1
-_STATE = "state.pt"
+_STATE, _CURVES = "state.pt", "curves.json"
 _KEPT = 2
 
 
@@ -27,35 +42,83 @@ class Position:
     first_scores: dict[str, float] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    position: Position
+    state: dict[str, Any]
+    curves: list[Report]  # The latest points, in case the tracker never got them.
+
+
 class Checkpoints:
-    def __init__(self, run: Location) -> None:
-        self._latest, self._best = run / "checkpoints", run / "best"
+    def __init__(self, run: Location, claim: Claim | None = None) -> None:
+        self._latest, self._best, self._claim = run / "checkpoints", run / "best", claim
+        self._uploader = ThreadPoolExecutor(1)
+        self._uploads: list[Future[None]] = []
+        self._unstored_best: dict[int, dict[str, bytes]] = {}
+        self.damaged: list[Location] = []  # Passed over by `restore`.
 
     def best(self, step: int) -> Location:
         return self._best / _name(step)
 
     def best_so_far(self) -> Location:
-        return self.best(_position(self._complete()[-1]).best_step)
+        return self.best(_read_manifest(self._complete()[-1])["position"]["best_step"])
 
-    def save(self, position: Position, state: dict[str, Any]) -> None:
-        folder, buffer = self._latest / _name(position.step), io.BytesIO()
+    def newest(self) -> Location | None:
+        return next(reversed(self._complete()), None)
+
+    def keep_best(self, step: int, bundle: Bundle) -> None:
+        """It is stored with the next checkpoint."""
+        self._unstored_best = {step: bundle.files()}
+
+    def save(self, position: Position, state: dict[str, Any], curves: Sequence[Report]) -> None:
+        """Returns once the state is copied. If uploads lag, only the newest waits its turn."""
+        for upload in self._uploads:
+            if not upload.cancel() and upload.done():
+                upload.result()
+        buffer = io.BytesIO()
         torch.save(state, buffer)
-        (folder / _STATE).write(buffer.getbuffer())
-        write_manifest(folder, KIND, FORMAT, position=asdict(position))
-        self._prune()
+        parts = asdict(position), buffer.getbuffer(), list(curves), self._unstored_best
+        self._uploads = [upload for upload in self._uploads if not upload.done()]
+        self._uploads.append(self._uploader.submit(self._store, *parts))
 
-    def restore(self) -> tuple[Position, dict[str, Any]] | None:
-        """The newest complete checkpoint, if there is one."""
-        if not (complete := self._complete()):
-            return None
-        folder = complete[-1]
-        data = io.BytesIO((folder / _STATE).read())
-        try:
-            return _position(folder), torch.load(data, "cpu", weights_only=True)
-        except (RuntimeError, EOFError, ValueError):
+    def close(self) -> None:
+        """Wait until all that was saved is stored."""
+        for upload in self._uploads:
+            upload.result()
+
+    def restore(self) -> Checkpoint | None:
+        """The newest checkpoint that is whole, if there is one."""
+        self.damaged = []
+        for folder in reversed(self._complete()):
+            try:
+                return _load(folder)
+            except DamagedError:
+                self.damaged.append(folder)
+        if len(self.damaged) > 1:  # A lone one is the run's first, so little is lost with it.
             raise UserError(
-                f"{folder} is damaged. Delete it to resume from the checkpoint before."
-            ) from None
+                f"Every checkpoint in {self._latest} is damaged. Delete that folder to start again."
+            )
+        return None
+
+    def _store(
+        self,
+        position: dict[str, Any],
+        state: memoryview,
+        curves: list[Report],
+        best: dict[int, dict[str, bytes]],
+    ) -> None:
+        if self._claim:
+            self._claim.require()
+        while self.damaged:
+            self.damaged.pop().delete()
+        while best:
+            step, files = best.popitem()
+            write_files(self.best(step), files)
+        folder = self._latest / _name(position["step"])
+        points = [(report.step, report.progress, report.metrics) for report in curves]
+        write_files(folder, {_STATE: state, _CURVES: json.dumps(points).encode()})
+        write_manifest(folder, KIND, FORMAT, position=position, crc32=zlib.crc32(state))
+        self._prune()
 
     def _complete(self) -> list[Location]:
         names = [file.name for file in self._latest.files() if file.name.endswith(MANIFEST)]
@@ -63,7 +126,7 @@ class Checkpoints:
 
     def _prune(self) -> None:
         kept = self._complete()[-_KEPT:]
-        kept += [self.best(_position(folder).best_step) for folder in kept]
+        kept += [self.best(_read_manifest(folder)["position"]["best_step"]) for folder in kept]
         for parent in (self._latest, self._best):
             for name in {file.name.partition("/")[0] for file in parent.files()}:
                 if parent / name not in kept:
@@ -74,5 +137,18 @@ def _name(step: int) -> str:
     return f"step-{step:09}"
 
 
-def _position(folder: Location) -> Position:
-    return Position(**read_manifest(folder, KIND, FORMAT)["position"])
+def _read_manifest(folder: Location) -> dict[str, Any]:
+    return read_manifest(folder, KIND, FORMAT)
+
+
+def _load(folder: Location) -> Checkpoint:
+    manifest, present = _read_manifest(folder), {file.name for file in folder.files()}
+    data = (folder / _STATE).read() if _STATE in present else b""
+    if manifest.get("crc32") not in (None, zlib.crc32(data)):
+        raise DamagedError(folder)
+    try:
+        state = torch.load(io.BytesIO(data), "cpu", weights_only=True)
+    except (RuntimeError, EOFError, ValueError, pickle.UnpicklingError):
+        raise DamagedError(folder) from None
+    points = (folder / _CURVES).read_json() if _CURVES in present else []
+    return Checkpoint(Position(**manifest["position"]), state, [Report(*each) for each in points])

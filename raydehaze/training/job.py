@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from raydehaze.claim import Claim
 from raydehaze.config.schema import Config
 from raydehaze.data.dataset import DatasetRef
 from raydehaze.imaging.files import Pixels
@@ -21,6 +22,7 @@ class Job:
     minutes: float | None = None  # What earlier stages have left of `train.minutes`.
     validations: int | None = None  # Exactly this many, evenly spread, as a search needs.
     validates_first: bool = False  # The first weights compete too, so training never does harm.
+    claim: Claim | None = None
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,14 @@ class Report:
     progress: float  # From 0 to 1.
     metrics: dict[str, float] = field(default_factory=dict)
     pictures: list[Pixels] = field(default_factory=list)
+    note: str = ""  # For the user.
 
     @property
     def validated(self) -> bool:
         return any(name.startswith("validation/") for name in self.metrics)
 
 
-# In a job with `validations`, answering True to a validation ends the run there.
+# Answering True stops the run a step later, with a checkpoint, or a search's trial at once.
 Tracker = Callable[[Report], bool | None]
 
 

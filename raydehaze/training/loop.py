@@ -12,8 +12,9 @@ from raydehaze.errors import RunError
 from raydehaze.inference.bundle import Bundle
 from raydehaze.recipes import RECIPES
 from raydehaze.recipes.base import Recipe
-from raydehaze.training.checkpoints import Checkpoints, Position
+from raydehaze.training.checkpoints import Position
 from raydehaze.training.job import Job, Outcome, Report, Tracker
+from raydehaze.training.journal import Journal
 from raydehaze.training.learner import Learner
 from raydehaze.training.meter import Meter
 from raydehaze.training.runtime import Runtime
@@ -22,6 +23,10 @@ from raydehaze.training.validation import Validator
 
 _MOST_SKIPPED_IN_A_ROW = 20
 _BATCHES_AHEAD = 8
+
+
+class DivergedError(RunError):
+    pass
 
 
 def build_recipe(job: Job) -> Recipe:
@@ -36,28 +41,25 @@ def build_recipe(job: Job) -> Recipe:
 def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
     """Train until the budget is spent, from the newest checkpoint if there is one."""
     train = replace(job.config.train, minutes=job.minutes or job.config.train.minutes)
-    recipe, checkpoints, leads = build_recipe(job), Checkpoints(job.folder), runtime.rank == 0
+    recipe = build_recipe(job)
     learner = Learner(recipe, train, runtime)
-    validator, meter = Validator(job, learner, checkpoints), Meter(train.batch_size)
-    position, resumed_from = Position(), None
-    if restored := checkpoints.restore():
-        position, state = restored
-        learner.load_state_dict(state)
-        resumed_from = position.step
-    elif job.validates_first:
-        metrics, pictures = validator.keep_best(position)
+    journal, meter = Journal(job, learner, track), Meter(train.batch_size)
+    validator = Validator(job, learner, journal.checkpoints)
+    resumed = journal.resume()
+    position, resumed_from = resumed or Position(), resumed.step if resumed else None
+    if job.validates_first and not resumed:
+        journal.report(Report(0, 0, *validator.keep_best(position)))
         position.first_scores = position.best_scores
-        if leads:
-            track(Report(0, 0, metrics, pictures))
 
     progress = progress_of(train, position.step, position.seconds)
     data, peers = job.config.data, (runtime.rank, runtime.world_size)
     feed = Feed(job.dataset, recipe.columns, data, train.seed, train.batch_size, *peers)
     stream = prefetch(runtime.batches(feed, position.step, train.steps), _BATCHES_AHEAD)
-    with contextlib.closing(stream):
+    with contextlib.closing(stream), contextlib.closing(journal.checkpoints):
         first = [next(stream)] if progress < 1 else []  # The clock starts with the data.
         batches, origin = itertools.chain(first, stream), time.monotonic() - position.seconds
-        while progress < 1:
+        told_to_stop, stops = False, 0.0
+        while progress < 1 and not stops:
             meter.step_begins()
             batch = next(batches)
             meter.batch_arrives()
@@ -66,9 +68,7 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
 
             position.step += 1
             position.skipped_in_a_row = 0 if step_metrics else position.skipped_in_a_row + 1
-            position.seconds = time.monotonic() - origin
-            if train.minutes:
-                position.seconds = runtime.from_leader(position.seconds)
+            position.seconds, stops = runtime.from_leader(time.monotonic() - origin, told_to_stop)
             before, progress = progress, progress_of(train, position.step, position.seconds)
             _refuse_divergence(position, finished=progress >= 1)
 
@@ -76,13 +76,13 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
             metrics, pictures = validator.keep_best(position) if validates else ({}, [])
             if validates or position.step % train.log_every == 0:
                 metrics |= meter.read()
-            told_to_stop = leads and track(Report(position.step, progress, metrics, pictures))
-            if validates and job.validations and runtime.from_leader(bool(told_to_stop)):
+            told_to_stop = journal.report(Report(position.step, progress, metrics, pictures))
+            if validates and job.validations and runtime.from_leader(told_to_stop)[0]:
                 break
-            if leads and (validates or position.step % train.checkpoint_every == 0):
-                checkpoints.save(position, learner.state_dict())
+            if validates or stops or journal.checkpoint_due(position.step):
+                journal.checkpoint(position)
 
-    best = checkpoints.best(position.best_step)
+    best = journal.checkpoints.best(position.best_step)
     scores = position.best_scores, position.first_scores
     return Outcome(position.step, resumed_from, best, position.best_step, *scores)
 
@@ -90,7 +90,7 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
 def _refuse_divergence(position: Position, finished: bool) -> None:
     skipped = position.skipped_in_a_row
     if skipped >= _MOST_SKIPPED_IN_A_ROW or (finished and 2 * skipped >= position.step):
-        raise RunError(
+        raise DivergedError(
             f"Training diverged: the loss or its gradient was not finite for {skipped} steps in "
             f"a row, up to step {position.step}. Checkpoints are kept. Try a lower train.lr."
         )

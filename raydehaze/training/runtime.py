@@ -34,10 +34,12 @@ class Runtime:
             distributed.all_reduce(values)
         return values
 
-    def from_leader(self, value: float) -> float:
-        """The first rank's value, on every rank."""
-        own = torch.tensor(value * (self.rank == 0), dtype=torch.double, device=self.device)
-        return self.sum(own).item()
+    def from_leader(self, *values: float) -> list[float]:
+        """The first rank's values, on every rank."""
+        if self.world_size == 1:
+            return list(values)
+        own = torch.tensor(values, dtype=torch.double, device=self.device)
+        return self.sum(own * (self.rank == 0)).tolist()
 
     def gather(self, items: list[T]) -> list[T]:
         if self.world_size == 1:

@@ -55,7 +55,7 @@ class Validator:
         bundle = Bundle(
             config.network, shipped.model, shipped.working_size, to_plain(config), provenance
         )
-        bundle.save(self._checkpoints.best(position.step))
+        self._checkpoints.keep_best(position.step, bundle)
 
 
 def as_metrics(scores: dict[str, float]) -> dict[str, float]:

@@ -29,6 +29,7 @@ def dehaze(
     source, target = Location.of(images), Location.of(out)
     single = source.is_file()
     jobs = _file_job(source, target) if single else _folder_jobs(source, target)
+    (jobs[0][1].parent if single else target).check_writable()
     dehazer = load_dehazer(model, device, precision)
     failed: list[str] = []
 

@@ -64,8 +64,8 @@ class DepthPipeline:
             console.print("Reusing the depth estimator.")
         else:
             scratch = job.folder / folder.name
-            stage = Job(config, labelled, scratch, start, {}, job.provenance, validates_first=True)
-            _train_estimator(stage, run, folder)
+            stage = replace(job, config=config, dataset=labelled, folder=scratch, start_from=start)
+            _train_estimator(replace(stage, validates_first=True), run, folder)
             scratch.delete()
         summary = (folder / _SUMMARY).read_json()
         pictures = [decode((folder / name).read(), name) for name in summary["pictures"]]
@@ -110,13 +110,15 @@ class DepthPipeline:
 
 
 def _train_estimator(job: Job, run: TrackedRun, folder: Location) -> None:
-    pictures: list[Pixels] = []
+    shown: dict[int, list[Pixels]] = {}
 
     def log(report: Report) -> None:
-        pictures[:] = report.pictures or pictures
+        if report.pictures:
+            shown[report.step] = report.pictures
         run.log(report, prefix="depth/")
 
-    outcome = run_job(job, log, "Training depth")
+    outcome = run_job(job, run, log, "Training depth")
+    pictures = shown.get(outcome.best_step, [])
     copy_bundle(outcome.best, folder)
     names = [f"picture-{number}.png" for number in range(len(pictures))]
     for name, picture in zip(names, pictures, strict=True):

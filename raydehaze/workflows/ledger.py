@@ -8,6 +8,7 @@ from raydehaze.cluster.resources import Workers
 from raydehaze.cluster.tuner import Work
 from raydehaze.config.fields import to_plain
 from raydehaze.config.space import SearchConfig
+from raydehaze.errors import redact
 from raydehaze.storage import Location
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.training.job import Job, Report
@@ -86,7 +87,7 @@ class SearchLedger:
         self._store.save(trial)
 
     def end(self, trial: Trial, status: Status, error: str | None = None) -> None:
-        trial.status, trial.error = status, error
+        trial.status, trial.error = status, error and redact(error)
         run = self._open.pop(trial.number)
         if trial.score is not None:
             run.log_metrics({"score": trial.score}, 0)
@@ -108,7 +109,7 @@ class SearchLedger:
     def close(self) -> None:
         """Leave no run open. The trials stay `running`, so a rerun takes them up again."""
         for run in self._open.values():
-            run.end("KILLED", {"trial_status": "interrupted"})
+            run.abandon("KILLED", {"trial_status": "interrupted"})
 
 
 def is_spent(search: SearchConfig, seconds: float) -> bool:

@@ -4,7 +4,6 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from raydehaze.config.fields import Typed, flatten
@@ -12,6 +11,7 @@ from raydehaze.config.files import locate, overlay, read_yaml
 from raydehaze.config.schema import check_name
 from raydehaze.errors import UserError, suggest
 from raydehaze.recipes import load_config
+from raydehaze.storage import Location
 from raydehaze.workflows.dehaze import dehaze
 from raydehaze.workflows.evaluate import evaluate
 from raydehaze.workflows.prepare import prepare
@@ -76,7 +76,7 @@ def resolve(value: Any, lookup: Callable[[str], Any]) -> Any:
     return _REFERENCE.sub(lambda reference: str(lookup(reference[1])), value)
 
 
-def _read_stage(name: str, body: Any, config_keys: Mapping[str, Any], beside: Path) -> Stage:
+def _read_stage(name: str, body: Any, config_keys: Mapping[str, Any], beside: Location) -> Stage:
     check_name("A stage's name", name)
     if not isinstance(body, dict) or body.get("verb") not in list(VERBS):
         typed = body.get("verb", "") if isinstance(body, dict) else ""

@@ -4,8 +4,8 @@ from contextlib import closing
 from typing import Any
 
 from raydehaze.cluster import session
+from raydehaze.cluster.access import require_readable_everywhere, require_writable_everywhere
 from raydehaze.cluster.data import run_tasks
-from raydehaze.cluster.resources import require_shared
 from raydehaze.data import dataset, preparation
 from raydehaze.data.dataset import DatasetRef, read_dataset_manifest
 from raydehaze.data.sources import Source, scan
@@ -27,11 +27,22 @@ def describe_dataset(folder: Location) -> dict[str, Any]:
     return {"dataset": folder.uri, **read_dataset_manifest(folder)}
 
 
-def ensure_prepared(data: Location, storage: Location) -> DatasetRef:
+def find_data(data: Location) -> DatasetRef | Source:
+    return DatasetRef.at(data) if stored_kind(data) == dataset.KIND else scan(data)
+
+
+def require_access(data: DatasetRef | Source, results: Location) -> None:
+    require_writable_everywhere(results)
+    if isinstance(data, DatasetRef):
+        require_readable_everywhere(data.folder / MANIFEST, data.folder)
+    else:
+        require_readable_everywhere(data.root / next(iter(data.files)), data.root)
+
+
+def ensure_prepared(source: DatasetRef | Source, storage: Location) -> DatasetRef:
     """Prepared shards as they are; a plain folder through a copy that is kept under `storage`."""
-    if stored_kind(data) == dataset.KIND:
-        return DatasetRef.at(data)
-    source = scan(data)
+    if isinstance(source, DatasetRef):
+        return source
     folder = storage / "datasets" / source.stamp
     if not _is_current(source, folder, skip_bad=False):
         _write(source, folder, skip_bad=False)
@@ -66,7 +77,7 @@ def _write(source: Source, folder: Location, skip_bad: bool) -> None:
     tasks = list(preparation.plan_shards(source, folder, edition, skip_bad))
     with session.scope():
         session.connect()
-        require_shared(folder)
+        require_access(source, folder)
         results = []
         try:
             with closing(run_tasks(preparation.run_shard, tasks)) as running:

@@ -24,7 +24,8 @@ _OUTPUTS = ("out", "dataset", "bundle", "model")
 
 def run(pipeline: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
     loaded = load_pipeline(pipeline, overrides or {})
-    folder = home() / "pipelines" / loaded.name
+    storage = (overrides or {}).get("run.storage")
+    folder = (Location.of(storage) if storage else home()) / "pipelines" / loaded.name
     known = dict(loaded.params)
     stages: list[dict[str, Any]] = []
     with session.scope():

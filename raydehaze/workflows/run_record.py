@@ -20,7 +20,7 @@ _FREE_ON_RESUME = (
     "data.uri",
     "train.micro_batch",
     "train.compile",
-    "train.checkpoint_every",
+    "train.checkpoint_",
     "train.log_every",
 )
 
@@ -38,6 +38,9 @@ def safe_name(label: str, key: str) -> str:
 class RunRecord:
     def __init__(self, folder: Location) -> None:
         self._file = folder / "run.json"
+        self.reload()
+
+    def reload(self) -> None:
         self.values: dict[str, Any] = self._file.read_json() if self._file.is_file() else {}
 
     def require_same(self, now: dict[str, Any]) -> None:

@@ -30,6 +30,7 @@ _SHORT_SIDE = 400
 def samples(out: str, *, seed: int = 0) -> dict[str, Any]:
     """Write pairs for training, and pairs of one held-out photo under `test`."""
     folder, random = Location.of(out), np.random.default_rng(seed)
+    folder.check_writable()
     for split, names in _PHOTOS.items():
         for name in names:
             photo = decode(resources.files("skimage").joinpath("data", name).read_bytes(), name)

@@ -7,8 +7,9 @@ from typing import Any
 
 from raydehaze.cluster import study
 from raydehaze.cluster.resources import Workers
-from raydehaze.cluster.trainer import fit_alone, run_here, train_on_cluster
+from raydehaze.cluster.trainer import train_on_cluster
 from raydehaze.cluster.tuner import Work
+from raydehaze.cluster.worker import fit_alone, run_here
 from raydehaze.config.fields import flatten, to_plain
 from raydehaze.config.files import nest, overlay
 from raydehaze.config.schema import Config

@@ -37,7 +37,7 @@ def train(config: str, overrides: Mapping[str, Any] | None = None) -> dict[str, 
             console.print(f"Training '{name}'. If it stops, resume with run.name={name}")
             outcome = _run_stages(job, depth, run, workspace.record)
         bundle, registry_name = job.folder / "model", settings.run.register
-        model = register(run, bundle, registry_name) if registry_name else bundle.uri
+        model = register(run.client, run.id, bundle, registry_name) if registry_name else bundle.uri
     where = {"model": model, "bundle": bundle.uri, "run": name, "run_id": run.id}
     return where | outcome | {"mlflow": ui_command()}
 
@@ -51,9 +51,10 @@ def _run_stages(
         if (budget := job.config.train.minutes) and "minutes" not in record.values:
             left = budget - (time.monotonic() - began) / 60
             record.update(minutes=max(left, _LEAST_TIME_SHARE * budget))
-    outcome = run_job(replace(job, minutes=record.values.get("minutes")), run.log)
+    outcome = run_job(replace(job, minutes=record.values.get("minutes")), run)
     copy_bundle(outcome.best, job.folder / "model")
     run.log_metrics({f"best/{k}": value for k, value in outcome.metrics.items()}, outcome.best_step)
+    run.flush()  # Until MLflow has it all, a rerun must take the curves from the checkpoint.
     fields = ("steps", "resumed_from", "best_step", "metrics")
     record.update(outcome=(summary := {name: getattr(outcome, name) for name in fields}))
     return summary

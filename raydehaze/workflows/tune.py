@@ -13,7 +13,7 @@ from raydehaze.cluster.tuner import run_search
 from raydehaze.config.fields import to_plain
 from raydehaze.config.space import read_space
 from raydehaze.errors import RunError
-from raydehaze.storage import digest, home
+from raydehaze.storage import digest
 from raydehaze.tracking.plots import search_plots
 from raydehaze.tracking.registry import register
 from raydehaze.tracking.runs import TrackedRun
@@ -75,7 +75,7 @@ def _search(subject: Subject, job: Job, run: TrackedRun, record: RunRecord) -> l
     with progress_bar("Searching") as show:
         ledger = SearchLedger(subject, job, plan.workers, record, run, show)
         with closing(ledger):
-            run_search(ledger, search, plan, job.folder)
+            run_search(ledger, search, plan)
     return ledger.trials
 
 
@@ -91,15 +91,16 @@ def _publish(
     for name, figure in search_plots(trials, study.importances(subject.dimensions, trials)).items():
         run.client.log_figure(run.id, figure, f"plots/{name}.png")
     unbound = {"run.name": None, "run.register": None, "cluster.workers": None}
+    unbound |= {"cluster.min_workers": None}
     text = yaml.safe_dump(to_plain(subject.config(best.params | unbound)), sort_keys=False)
-    (config := home() / "searches" / workspace.name / "best.yaml").write(text.encode())
+    (config := workspace.folder / "best.yaml").write(text.encode())
     run.client.log_text(run.id, text, "best.yaml")
 
     bundle, registry_name = workspace.folder / f"model-{best.number}", subject.base.run.register
     subject.result(best.params, store.folder(best)).save(bundle)
     model = bundle.uri
     if registry_name and best.run_id:
-        model = register(TrackedRun(run.client, best.run_id), bundle, registry_name)
+        model = register(run.client, best.run_id, bundle, registry_name)
     return {"config": config.uri, "model": model, "bundle": bundle.uri}
 
 

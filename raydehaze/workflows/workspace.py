@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
+from raydehaze.claim import claim_run
 from raydehaze.cluster import session
-from raydehaze.cluster.resources import plan_workers, require_shared
+from raydehaze.cluster.resources import plan_workers
 from raydehaze.config.fields import to_plain
 from raydehaze.config.schema import Config
 from raydehaze.data.dataset import DatasetRef, read_dataset_manifest
@@ -17,7 +19,7 @@ from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import open_client
 from raydehaze.training.job import Job
 from raydehaze.workflows.models import load_bundle
-from raydehaze.workflows.prepare import ensure_prepared
+from raydehaze.workflows.prepare import ensure_prepared, find_data, require_access
 from raydehaze.workflows.run_record import RunRecord, code_version, identity
 
 
@@ -41,30 +43,39 @@ class Workspace:
         self.record.require_same(self._identity)
         self._initial = None if self.record.values else _initial_bundle(config)
         self._client = open_client()
+        self._found = find_data(self._data)
 
     @contextmanager
     def open(self, needs_cluster: bool) -> Iterator[tuple[Job, TrackedRun]]:
         with session.scope():
-            dataset = ensure_prepared(self._data, self.storage)
-            _require_both_splits(dataset)
-            fixed = self._identity | {"the data's fingerprint": dataset.fingerprint}
-            self.record.require_same(fixed)
             if needs_cluster:
-                session.connect()
-                require_shared(self.storage)
-                plan_workers(self.config)
-            start = self.folder / "initial"
-            if self._initial:
-                self._initial.save(start)
-            tags = {"dataset": self._data.uri, "fingerprint": dataset.fingerprint, **code_version()}
-            run_id, config = self.record.values.get("run_id"), self.config
-            with TrackedRun.open(self._client, run_id, self.name, to_plain(config), tags) as run:
-                self.record.update(identity=fixed, run_id=run.id)
-                start_from = start if config.train.init_from else None
-                yield (
-                    Job(config, dataset, self.folder, start_from, {}, tags | {"run_id": run.id}),
-                    run,
-                )
+                self._check_cluster()
+            dataset = ensure_prepared(self._found, self.storage)
+            _require_both_splits(dataset)
+            with claim_run(self.folder) as claim:
+                self.record.reload()  # Another driver may have had the run until now.
+                fixed = self._identity | {"the data's fingerprint": dataset.fingerprint}
+                self.record.require_same(fixed)
+                start = self.folder / "initial"
+                if self._initial:
+                    self._initial.save(start)
+                tags = {"dataset": self._data.uri, "fingerprint": dataset.fingerprint}
+                tags |= code_version()
+                run_id, plain = self.record.values.get("run_id"), to_plain(self.config)
+                run = TrackedRun.open(self._client, run_id, self.name, plain, tags, claim.require)
+                with run:
+                    self.record.update(identity=fixed, run_id=run.id)
+                    start_from = start if self.config.train.init_from else None
+                    job = Job(self.config, dataset, self.folder, start_from, claim=claim)
+                    yield replace(job, provenance=tags | {"run_id": run.id}), run
+
+    def _check_cluster(self) -> None:
+        session.connect()
+        nodes = len(session.live_nodes())
+        require_access(self._found, self.storage)  # Before any node is started for the run.
+        plan_workers(self.config)
+        if len(session.live_nodes()) != nodes:
+            require_access(self._found, self.storage)
 
 
 def _initial_bundle(config: Config) -> Bundle | None:

@@ -1,0 +1,44 @@
+# A standing cluster for `raydehaze submit`, with up to eight GPU pods that start on demand.
+# Set the image. The Secret holds MLFLOW_TRACKING_URI and any AWS_* variables:
+#   kubectl create secret generic raydehaze-env --from-env-file=.env
+# To reach it:
+#   kubectl port-forward service/raydehaze-head-svc 8265
+#   export RAY_AUTH_TOKEN=$(kubectl get secret raydehaze -o jsonpath='{.data.auth_token}' | base64 -d)
+apiVersion: ray.io/v1
+kind: RayCluster
+metadata:
+  name: raydehaze
+spec:
+  rayVersion: 2.61.0
+  authOptions: {mode: token}
+  enableInTreeAutoscaling: true
+  autoscalerOptions: {version: v2, idleTimeoutSeconds: 300}
+  headGroupSpec:
+    rayStartParams: {num-cpus: "0"}  # Drivers only. Keep this pod off spot nodes.
+    template:
+      spec:
+        restartPolicy: Never
+        containers:
+          - name: head
+            image: raydehaze:0.1.0
+            envFrom: [{secretRef: {name: raydehaze-env}}]
+            resources:
+              requests: {cpu: "2", memory: 12Gi}
+              limits: {cpu: "4", memory: 12Gi}
+  workerGroupSpecs:
+    - groupName: gpu
+      replicas: 0
+      minReplicas: 0
+      maxReplicas: 8
+      rayStartParams: {}
+      template:
+        spec:
+          restartPolicy: Never
+          tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
+          containers:
+            - name: worker
+              image: raydehaze:0.1.0
+              envFrom: [{secretRef: {name: raydehaze-env}}]
+              resources:
+                requests: {cpu: "6", memory: 24Gi, nvidia.com/gpu: 1}
+                limits: {cpu: "6", memory: 24Gi, nvidia.com/gpu: 1}

@@ -1,0 +1,37 @@
+"""Finds a submitted command's mistakes here, before a cluster spends a minute on them."""
+
+from collections.abc import Sequence
+
+import typer
+
+from raydehaze.config.files import parse_overrides
+from raydehaze.errors import UserError, suggest
+
+_NOT_JOBS = ("submit", "init")
+
+
+def check_command(app: typer.Typer, command: Sequence[str]) -> str | None:
+    """The argument that names the command's config, space or pipeline, if it has one."""
+    verbs = typer.main.get_group(app).commands
+    verb, *arguments = command
+    if verb not in verbs or verb in _NOT_JOBS:
+        raise UserError(f"'{verb}' cannot be submitted. {suggest(verb, verbs.keys() - _NOT_JOBS)}")
+    given = verbs[verb].make_context(verb, arguments).params
+    name = next((given[key] for key in ("config", "space", "pipeline") if key in given), None)
+    if name and "://" not in name:  # This machine may have no way to the cluster's storage.
+        _load(verb, name, parse_overrides(given["overrides"] or []))
+    return name
+
+
+def _load(verb: str, name: str, overrides: dict[str, object]) -> None:
+    from raydehaze.config.space import read_space
+    from raydehaze.recipes import load_config
+
+    if verb == "train":
+        load_config(name, overrides)
+    elif verb == "run":
+        from raydehaze.workflows.pipeline import load_pipeline
+
+        load_pipeline(name, overrides)
+    elif (space := read_space(name, overrides)).base:
+        load_config(space.base, space.settings)

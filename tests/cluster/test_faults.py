@@ -1,0 +1,105 @@
+"""Runs that lose workers, nodes, drivers and services."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from harness import STEPS, Run, command, process_named, succeeded, until
+from helpers import as_vector, last_weights
+
+from raydehaze.inference.bundle import Bundle, hash_weights
+
+EVERY_STEP = list(range(1, STEPS + 1))
+
+
+@pytest.fixture(scope="module")
+def unbroken(sandbox):
+    succeeded((run := Run("unbroken").start()).follow())
+    return run
+
+
+def assert_same_as(unbroken, run):
+    assert torch.equal(*(as_vector(last_weights(each.folder)) for each in (run, unbroken)))
+    assert len({hash_weights(Bundle.load(r.folder / "model").model) for r in (run, unbroken)}) == 1
+    assert (run.tracked().info.status, run.logged_steps()) == ("FINISHED", EVERY_STEP)
+
+
+def test_a_killed_worker_node_and_driver_change_nothing(sandbox, unbroken):
+    # One restart is allowed and two are needed, so each new checkpoint must renew it.
+    run = Run("battered", {"cluster.max_failures": 1}).start()
+    run.advance()
+    process_named(sandbox, "node-0", "RayTrainWorker").kill()
+    run.advance()
+    sandbox.kill("node-1")
+    sandbox.start_node("node-1", cpus=1)
+    run.advance()
+    process_named(sandbox, "head", "raydehaze.cli.job").kill()
+    killed = run.follow()
+    assert (killed.returncode > 0, killed.stderr.count("Resuming from step")) == (True, 2)
+    assert 90 <= succeeded(run.start().follow())["resumed_from"] < STEPS
+    assert_same_as(unbroken, run)
+
+
+def test_training_goes_through_outages_of_s3_and_mlflow(sandbox, unbroken):
+    run = Run("outages").start()
+    run.advance()
+    sandbox.kill("s3")
+    time.sleep(30)
+    sandbox.start_s3()
+    run.advance(10)
+    sandbox.kill("mlflow")
+    time.sleep(30)
+    sandbox.start_mlflow()
+    done = run.follow()
+    assert succeeded(done)["resumed_from"] is None
+    assert "S3 does not answer" in done.stderr
+    assert_same_as(unbroken, run)
+
+
+def test_a_stopped_job_resumes_past_a_truncated_checkpoint_on_one_worker(sandbox, unbroken):
+    run = Run("stopped", {"train.checkpoint_every": 1000, "train.checkpoint_minutes": 0.02}).start()
+    until(run.checkpoints)
+    assert run.checkpoints()[0] < 120  # So by time: the first validation comes then.
+    assert succeeded(command("submit", "--stop", run.job, "--json"))["status"] == "STOPPED"
+    assert run.tracked().info.status == "KILLED"
+    earlier, last = run.checkpoints()
+    assert run.logged_steps() == EVERY_STEP[:last]
+
+    state = run.folder / f"checkpoints/step-{last:09}/state.pt"
+    state.write(state.read()[:5000])
+    done = run.start({"cluster.workers": 1}).follow()
+    assert succeeded(done)["resumed_from"] == earlier
+    assert f"{last:09} is damaged. Resuming from step {earlier} on 1 worker" in done.stderr
+    assert run.logged_steps() == EVERY_STEP
+    scores = (each.tracked().data.metrics["validation/psnr"] for each in (run, unbroken))
+    assert next(scores) == pytest.approx(next(scores), abs=0.3)
+
+
+def test_a_second_driver_is_refused_and_ray_job_stop_leaves_the_run_resumable(sandbox):
+    run, ray = Run("plain", {"train.steps": 100_000}), Path(sys.executable).with_name("ray")
+    submit = [ray, "job", "submit", "--no-wait", "--submission-id", "plain", "--", "raydehaze"]
+    subprocess.run([*submit, *run.arguments()], check=True, capture_output=True)
+    run.advance()
+    rival = command("submit", "--", *run.arguments({"cluster.workers": 1}))
+    assert (rival.returncode, "is in use by process" in rival.stderr) == (2, True)
+    assert run.tracked().info.status == "RUNNING"
+    subprocess.run([ray, "job", "stop", "plain"], check=True, capture_output=True)
+    assert run.tracked().info.status == "KILLED"
+    assert as_vector(last_weights(run.folder)).isfinite().all()
+
+
+def test_an_elastic_run_finishes_after_losing_a_node_for_good(sandbox, unbroken):
+    run = Run("elastic", {"cluster.min_workers": 1}).start()
+    run.advance()
+    assert process_named(sandbox, "node-1", "RayTrainWorker")
+    sandbox.kill("node-1")
+    done = run.follow()
+    assert succeeded(done)["steps"] == STEPS
+    assert "on 1 worker(s)" in done.stderr
+    assert run.logged_steps() == EVERY_STEP
+    # The global batch is the same, so the loss is too, up to rounding.
+    losses = (each.tracked().data.metrics["loss/total"] for each in (run, unbroken))
+    assert next(losses) == pytest.approx(next(losses), rel=0.03)

@@ -1,0 +1,118 @@
+"""Submitted jobs: what they deliver, what is refused, and what they give away."""
+
+import ipaddress
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import psutil
+import pytest
+import requests
+from commands import typed
+from harness import (
+    ON_TWO_NODES,
+    PAIRS,
+    STORAGE,
+    Run,
+    command,
+    printed,
+    process_named,
+    succeeded,
+    until,
+)
+from helpers import TINY_HARMO, TINY_SGDN
+
+from raydehaze.storage import Location
+
+LOADER = """
+import sys, numpy, raydehaze
+print(raydehaze.load(sys.argv[1])(numpy.full((37, 53, 3), 170, numpy.uint8)).shape)
+"""
+
+
+def listening(sandbox):
+    pids = {p.pid for top in sandbox.processes.values() for p in (top, *top.children(True))}
+    sockets = [c for c in psutil.net_connections() if c.pid in pids and c.status == "LISTEN"]
+    return {ipaddress.ip_address(each.laddr.ip.removeprefix("::ffff:")) for each in sockets}
+
+
+@pytest.mark.parametrize(("network", "tiny"), [("sgdn", TINY_SGDN), ("harmo", TINY_HARMO)])
+def test_a_job_trains_on_two_nodes_from_local_yaml_and_registers(sandbox, tmp_path, network, tiny):
+    (tmp_path / "configs").mkdir()
+    (tmp_path / "tiny.yaml").write_text(json.dumps({"base": f"{network}-small"} | tiny))
+    (tmp_path / "configs/tiny.yaml").write_text("base: ../tiny.yaml\ntrain: {steps: 60, lr: 3e-4}")
+    arguments = ["train", "configs/tiny.yaml", *typed(ON_TWO_NODES), f"run.register={network}"]
+    job = succeeded(command("submit", "--detach", "--json", "--", *arguments, cwd=tmp_path))["job"]
+    until(lambda: all(process_named(sandbox, f"node-{n}", "RayTrainWorker.") for n in "01"))
+    assert {address.is_loopback for address in listening(sandbox)} == {True}
+    result = succeeded(command("submit", "--follow", job, "--json"))
+    assert (result["model"], result["steps"]) == (f"models:/{network}/1", 60)
+    assert succeeded(command("submit", "--show", job, "--json")) == result
+    shape = subprocess.check_output([sys.executable, "-c", LOADER, result["model"]], text=True)
+    assert shape.strip() == "(37, 53, 3)"
+
+
+def test_a_searchs_best_config_outlasts_its_job(sandbox):
+    settings = TINY_SGDN | {"data.uri": PAIRS, "run.storage": STORAGE.uri, "search.trials": 2}
+    result = succeeded(command("submit", "--", "tune", "sgdn-losses", *typed(settings), "--json"))
+    config = succeeded(command("inspect", result["config"], "--json"))["config"]
+    assert config["loss"]["ssim"] == result["best"]["params"]["loss.ssim"]
+
+
+def refusal(changes):
+    run = Run("refused", changes)
+    done = command("submit", "--", *run.arguments(), timeout=120)
+    assert (done.returncode, run.folder.files()) == (2, []), done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"run.storage": None}, "is deleted when this Ray job ends"),
+        ({"cluster.workers": 3}, "cannot supply 3 worker(s)"),
+        ({"cluster.device": "cuda"}, "needs 2 GPU(s)"),
+    ],
+)
+def test_a_job_that_cannot_deliver_is_refused(sandbox, changes, cause):
+    assert cause in refusal(changes)
+
+
+def test_every_node_must_reach_the_storage(sandbox, tmp_path):
+    own_disk = ["unshare", "-rm", "sh", "-c", f'mount -t tmpfs none {tmp_path} && exec "$@"', "-"]
+    if not shutil.which("unshare") or subprocess.run([*own_disk, "true"]).returncode:
+        pytest.skip("needs mount namespaces")
+    sandbox.start_node("odd", 1, variables={"AWS_SECRET_ACCESS_KEY": "wrong"}, launcher=own_disk)
+    try:
+        assert "credentials were refused" in refusal({})
+        assert "not the same place" in refusal({"run.storage": str(tmp_path)})
+    finally:
+        sandbox.kill("odd")
+
+
+def test_a_wrong_token_or_address_is_named(sandbox):
+    wrong = command("submit", "--show", "any", env=os.environ | {"RAY_AUTH_TOKEN": "guess"})
+    assert (wrong.returncode, "RAY_AUTH_TOKEN" in wrong.stderr) == (2, True)
+    other = command("submit", "--show", "any", "--address", os.environ["AWS_ENDPOINT_URL"])
+    assert (other.returncode, "No Ray Jobs server" in other.stderr) == (2, True)
+
+
+def test_no_planted_secret_is_written_anywhere(sandbox):
+    names = ("AWS_SECRET_ACCESS_KEY", "RAY_AUTH_TOKEN", "MLFLOW_TRACKING_PASSWORD")
+    secrets = [*(sandbox.environment[name] for name in names), "planted-in-a-url"]
+    assert "holds a credential" in refusal({"run.experiment": secrets[0]})
+    succeeded(Run("secretive", {"train.steps": 4, "run.register": "quiet"}).start().follow())
+
+    token = {"Authorization": f"Bearer {secrets[1]}"}
+    records = requests.get(f"{os.environ['RAY_ADDRESS']}/api/jobs/", headers=token).text
+    assert "run.name=secretive" in records
+    bucket = Location.of("s3://raydehaze")
+    files = [*sandbox.folder.glob("*.*"), *sandbox.ray_folder.glob("session_2*/logs/**/*.*")]
+    assert {"mlflow.db", "mlflow.log", "raylet.out"} <= {file.name for file in files}
+    written = {"job records": records.encode(), "output": "".join(printed).encode()}
+    written |= {file.name: (bucket / file.name).read() for file in bucket.files()}
+    written |= {str(file): file.read_bytes() for file in files if file.is_file()}
+    assert [name for name, data in written.items() for s in secrets if s.encode() in data] == []
