@@ -1,11 +1,16 @@
 # The whole product in a few minutes, with nothing to download.
 stages:
   photos:
-    verb: samples
+    verb: photos
     out: ${folder}
+  pairs:
+    verb: synthesize
+    clear: ${photos.out}
+    out: ${folder}
+    variants: 16
   shards:
     verb: prepare
-    source: ${photos.out}
+    source: ${pairs.out}
     out: ${folder}
   training:
     verb: train
@@ -21,6 +26,6 @@ stages:
   picture:
     verb: dehaze
     model: ${training.model}
-    images: ${photos.out}/test/hazy/coffee_0.png
+    images: ${pairs.out}/test/hazy/coffee_0.png
     out: ${folder}/before-after.png
     compare: true

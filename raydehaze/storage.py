@@ -119,6 +119,13 @@ class Location:
             if info.is_file
         )
 
+    def children(self) -> list[FileEntry]:
+        """What lies directly in this folder. A folder's size is -1."""
+        return [
+            FileEntry(info.base_name, info.size if info.is_file else -1, info.mtime_ns or 0)
+            for info in self._do(lambda: self._list(recursive=False))
+        ]
+
     def stamp(self) -> str:
         """Changes whenever the file, or any visible file beneath the folder, does."""
         if (info := self._info()).is_file:
@@ -140,6 +147,16 @@ class Location:
     def write(self, data: Data) -> None:
         """Write the whole file or nothing. S3 does that by itself."""
         self._do(functools.partial(self._replace if self.is_local else self._upload, data))
+
+    def read_text(self) -> str:
+        """Text that a person saved, perhaps with a spreadsheet or an editor on Windows."""
+        import charset_normalizer  # Loading a bundle must not need it.
+
+        encodings = ["utf_8", "utf_16", "cp1252"]
+        return str(
+            charset_normalizer.from_bytes(self.read(), threshold=9, cp_isolation=encodings).best()
+            or ""
+        )
 
     def read_json(self) -> Any:
         try:
@@ -178,8 +195,8 @@ class Location:
     def _info(self) -> fs.FileInfo:
         return self._do(lambda: self.filesystem.get_file_info(self.path))
 
-    def _list(self) -> list[fs.FileInfo]:
-        selector = fs.FileSelector(self.path, allow_not_found=self.is_local, recursive=True)
+    def _list(self, recursive: bool = True) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self.path, allow_not_found=self.is_local, recursive=recursive)
         try:
             return list(self.filesystem.get_file_info(selector))
         except FileNotFoundError as error:
@@ -267,9 +284,9 @@ def read_manifest(folder: Location, kind: str, version: int) -> dict[str, Any]:
     if stored_kind(folder) != kind:
         raise UserError(f"{folder} holds no complete {kind}: no {MANIFEST} there describes one.")
     manifest: dict[str, Any] = (folder / MANIFEST).read_json()
-    if manifest.get("format") != version:
+    if manifest.get("format") not in range(1, version + 1):
         raise UserError(
             f"{folder} is a {kind} of format {manifest.get('format')}, and this release reads "
-            f"format {version}. Upgrade raydehaze."
+            f"formats up to {version}. Upgrade raydehaze."
         )
     return manifest

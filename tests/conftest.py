@@ -7,10 +7,10 @@ from hypothesis import settings
 from moto.server import ThreadedMotoServer
 
 from raydehaze.cluster import session
-from raydehaze.data import preparation
+from raydehaze.cluster.scope import cluster_scope
 from raydehaze.data.dataset import DatasetRef
-from raydehaze.data.sources import scan
 from raydehaze.storage import Location
+from raydehaze.workflows.prepare import prepare
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # Read when the test modules import transformers.
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -46,7 +46,7 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster(s3):
-    with session.scope():
+    with cluster_scope():
         session.connect()
         yield
 
@@ -59,15 +59,12 @@ def pairs(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def prepare_here(tmp_path_factory):
-    """Runs the shard tasks in this process, for tests that need a dataset and no cluster."""
-
-    def prepare(root, skip_bad=False):
-        source, folder = scan(root), Location.of(tmp_path_factory.mktemp("shards"))
-        tasks = preparation.plan_shards(source, folder, "00000000", skip_bad)
-        preparation.finish(source, folder, [preparation.run_shard(task) for task in tasks])
+    def prepared(root, skip_bad=False):
+        folder = Location.of(tmp_path_factory.mktemp("shards"))
+        prepare(root.uri, folder.uri, skip_bad=skip_bad)
         return DatasetRef.at(folder)
 
-    return prepare
+    return prepared
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,11 @@
+from importlib import resources
+
 import numpy as np
 import torch
 
-from raydehaze.imaging.files import encode
+from raydehaze.imaging.files import decode, encode
 from raydehaze.imaging.resize import resize
-from raydehaze.imaging.scattering import add_haze
+from raydehaze.imaging.scattering import Haze, Weather, add_haze
 from raydehaze.recipes import RECIPES, load_config
 from raydehaze.training.checkpoints import Checkpoints
 
@@ -35,6 +37,15 @@ def photo(seed, height=48, width=64):
     return patches + random.integers(0, 12, patches.shape, np.uint8)
 
 
+def hazed(clear, seed=0, **weather):
+    random = np.random.default_rng(seed)
+    return add_haze(clear, Haze.draw(Weather(**weather), random), random)
+
+
+def real_photo(name):
+    return decode(resources.files("skimage").joinpath("data", name).read_bytes(), name)
+
+
 def random_batch():
     hazy = np.stack([photo(seed, 32, 32) for seed in range(4)])
     seeds = np.random.default_rng(0).integers(2**63, size=4)
@@ -50,8 +61,7 @@ def write_pairs(root, scenes, variants=1, first=0):
         clear = photo(scene, *SIZES[scene % len(SIZES)])
         write_image(root / f"clear/{scene}.png", clear)
         for variant in range(variants):
-            hazy = add_haze(clear, np.random.default_rng([scene, variant]))
-            write_image(root / f"hazy/{scene}_{variant}.png", hazy)
+            write_image(root / f"hazy/{scene}_{variant}.png", hazed(clear, [scene, variant]))
     return root
 
 

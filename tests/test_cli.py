@@ -58,7 +58,7 @@ def test_an_interrupted_run_resumes_by_name_in_one_mlflow_run(tmp_path, dataset,
     [
         (["train", "sgdn", "train.step=5"], "Did you mean 'train.steps'"),
         (["prepare", "s3://absent/pairs", "--out", "shards"], "bucket does not exist"),
-        (["prepare", "{pairs}/hazy", "--out", "shards"], "No hazy/clear pairs"),
+        (["train", "sgdn", "data.uri={pairs}/hazy"], "has no clear images"),
     ],
 )
 def test_a_mistake_exits_2_with_one_message(arguments, cause, pairs, tmp_path):

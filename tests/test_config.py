@@ -100,3 +100,10 @@ def test_broken_files_are_named(tmp_path, text, message):
 def test_the_reference_page_is_current():
     page = Path(__file__).parents[1] / "docs" / "config-keys.md"
     assert page.read_text().strip() == reference(), "Run `make reference`."
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_from_a_windows_editor_is_read_rightly(tmp_path, encoding):
+    text = "base: sgdn\r\n# Brume d\u2019été\r\nrun:\r\n  experiment: café\r\n"
+    (path := tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
+    assert load_config(str(path)).run.experiment == "café"

@@ -1,18 +1,17 @@
 import numpy as np
 import pytest
 import torch
-from helpers import photo
+from helpers import hazed, photo
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from raydehaze.evaluation.metrics import mean_scores, psnr, score, ssim
-from raydehaze.imaging.scattering import add_haze
 from raydehaze.recipes.image_losses import ImageLoss
 
 
 @pytest.mark.parametrize("size", [(11, 11), (37, 53), (500, 700)])
 def test_scores_equal_scikit_images(size):
     clear = photo(0, *size)
-    hazy = add_haze(clear, np.random.default_rng(0))
+    hazy = hazed(clear)
     expected = structural_similarity(
         hazy, clear, gaussian_weights=True, use_sample_covariance=False, channel_axis=2
     )

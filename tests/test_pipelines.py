@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 from helpers import photo, write_image, write_pairs
 
 from raydehaze.config.files import parse_overrides
 from raydehaze.errors import UserError
 from raydehaze.storage import Location
+from raydehaze.workflows import run as runner
 from raydehaze.workflows.pipeline import load_pipeline
 from raydehaze.workflows.run import run
 
@@ -40,6 +43,25 @@ def test_config_keys_reach_the_train_stages():
     overrides = next(stage for stage in stages if stage.verb == "train").arguments["overrides"]
     assert overrides["train.steps"] == "3"
     assert "train.minutes" not in overrides
+
+
+@pytest.mark.parametrize("name", ["rw2ah", "smoke", "its", "ots", "haze4k", "dense-haze"])
+def test_a_papers_pipeline_prepares_its_protocols_split(name, tmp_path, monkeypatch):
+    expected = {"smoke": 8, "dense-haze": 5, "its": 0, "ots": 0}.get(name, 2)
+    root = Location.of(tmp_path)
+    sets = {"smoke": {"indoor_": 35, "outdoor_": 45, "": 55}, "dense-haze": {"": 55}}.get(name, {})
+    for kind, count in sets.items():
+        for number in range(1, count + 1):
+            for role in ("hazy", "GT"):
+                write_image(root / f"{kind}set/{number:02}_{kind}{role}.png", photo(number, 8, 8))
+    for folder in () if sets else ("train", "test")[: 1 + bool(expected)]:
+        write_pairs(root / folder, 2, first=len(folder))
+    given = parse_overrides([f"pairs={root}", *["test=sots"] * (not expected)])
+    pipeline = load_pipeline(name, given)
+    monkeypatch.setattr(
+        runner, "load_pipeline", lambda *_: replace(pipeline, stages=pipeline.stages[:1])
+    )
+    assert run(name, given)["stages"][0]["result"]["splits"]["test"] == expected
 
 
 def test_search_keys_reach_only_the_search():

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from raydehaze.data.dataset import Dataset, read_dataset_manifest
+from raydehaze.data.loading import read_match
 from raydehaze.data.sources import scan
 from raydehaze.data.tiles import Window, decode_tiles, encode_tiles
 from raydehaze.errors import UserError
@@ -38,7 +39,7 @@ def test_shards_are_lossless_parquet_with_each_image_once(tmp_path, prepare_here
     ref, source = prepare_here(root), scan(root)
     dataset = Dataset(ref)
     for pair, match in zip(dataset.pairs, source.pairing.matches, strict=True):
-        np.testing.assert_equal(dataset.read(pair), source.read(match))
+        np.testing.assert_equal(dataset.read(pair), read_match(match, source.files))
     sots = next(pair for pair in dataset.pairs if pair.hazy == "hazy/1400_2.png")
     np.testing.assert_array_equal(dataset.read(sots)["clear"], bordered[10:-10, 10:-10])
     stored = pq.read_table((ref.folder / "shards").path)["name"].to_pylist()
@@ -76,6 +77,6 @@ def test_skipped_pairs_are_listed(tmp_path, prepare_here):
 
 def test_a_newer_format_is_refused(pairs, prepare_here):
     ref = prepare_here(pairs)
-    (ref.folder / "manifest.json").write_json(read_dataset_manifest(ref.folder) | {"format": 2})
+    (ref.folder / "manifest.json").write_json(read_dataset_manifest(ref.folder) | {"format": 3})
     with pytest.raises(UserError, match="Upgrade"):
         Dataset(ref)

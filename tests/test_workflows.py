@@ -14,6 +14,7 @@ from raydehaze.cluster.data import stream_batches
 from raydehaze.config.schema import DataConfig
 from raydehaze.data.dataset import Dataset, DatasetRef
 from raydehaze.data.feed import Feed
+from raydehaze.data.shards import read_table
 from raydehaze.errors import UserError
 from raydehaze.storage import Location
 from raydehaze.tracking.runs import TrackedRun
@@ -164,12 +165,14 @@ def test_prepare_follows_its_source_and_survives_a_bad_file(tmp_path):
     (source / "hazy/3_0.png").write((source / "hazy/3_0.png").read()[:200])
     with pytest.raises(UserError, match=r"hazy/3_0.png(.|\n)*--skip-bad"):
         prepare(source.uri, out.uri)
-    assert out.stamp() == stamp
+    old = Dataset(DatasetRef.at(out))
+    assert len([old.read(pair) for pair in old.pairs]) == 5
 
     assert prepare(source.uri, out.uri, skip_bad=True)["pairs"] == 4
     prepared = Dataset(DatasetRef.at(out))
     assert all(prepared.read(pair)["hazy"].any() for pair in prepared.pairs)
-    assert len(list((tmp_path / "out/shards").iterdir())) == 1
+    used = set(read_table(out / "images.parquet")["shard"].to_pylist())
+    assert {f"shards/{file.name}" for file in (out / "shards").files()} == used
 
 
 def test_prepare_never_writes_among_a_users_files(pairs, tmp_path):

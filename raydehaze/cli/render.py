@@ -6,6 +6,8 @@ from typing import Any
 
 import yaml
 
+from raydehaze.errors import abridge
+
 Result = dict[str, Any]
 
 
@@ -15,7 +17,35 @@ def _prepare(result: Result) -> str:
         f"{result['pairs']} pairs ({splits}) of {result['scenes']} scenes, "
         f"{result['bytes'] / 1e6:.1f} MB, in {result['dataset']}"
     )
-    return "\n".join([summary, *(f"Skipped: {problem}" for problem in result["skipped"])])
+    counts = {"hazy_only": "with no clear image", "depth_maps": "with depth", "masks": "with masks"}
+    extras = [f"{result[key]} {words}" for key, words in counts.items() if result[key]]
+    sizes = (f"{size} ({count})" for size, count in result["sizes"].items())
+    density = result["density"]
+    return "\n".join(
+        [
+            "; ".join([summary, *extras]),
+            f"Sizes: {abridge(sizes, 4)}",
+            f"Haze: {_grades(density)}; median density {density['median']:.2f}",
+            *result["warnings"],
+            *(f"Skipped: {problem}" for problem in result["skipped"]),
+            f"Report: {result['report']}",
+        ]
+    )
+
+
+def _grades(counts: Result) -> str:
+    return ", ".join(f"{counts[name]} {name}" for name in ("light", "moderate", "heavy"))
+
+
+def _curate(result: Result) -> str:
+    return "\n".join(
+        [
+            f"{result['pairs']} pairs ({_grades(result['grades'])}) on {result['references']} "
+            f"reference(s), in {result['out']}",
+            *(f"Dropped {count}: {reason}" for reason, count in result["dropped"].items()),
+            f"Each frame's outcome: {result['table']}",
+        ]
+    )
 
 
 def _trained(result: Result) -> str:
@@ -88,7 +118,9 @@ def _init(result: Result) -> str:
 
 
 _WRITERS: dict[str, Callable[[Result], str]] = {
-    "samples": lambda result: f"{result['pairs']} sample pairs in {result['out']}",
+    "photos": lambda result: f"{result['images']} photos in {result['out']}",
+    "synthesize": lambda result: f"{result['pairs']} pairs in {result['out']}",
+    "curate": _curate,
     "prepare": _prepare,
     "train": lambda result: f"{_trained(result)}\n{_mlflow(result)}",
     "tune": lambda result: f"{_searched(result)}\n{_mlflow(result)}",

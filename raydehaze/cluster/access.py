@@ -1,7 +1,7 @@
 """Checks that every node of the cluster can use the files that a job names."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
+from contextlib import nullcontext
 
 import ray
 
@@ -9,45 +9,43 @@ from raydehaze.cluster.session import is_embedded, live_nodes, on_node
 from raydehaze.errors import UserError
 from raydehaze.storage import Location
 
-_NOT_SHARED = "Use an s3:// prefix, or a folder that all nodes share."
+
+def require_access(files: Sequence[Location], results: Location | None) -> None:
+    """Every node must see `files`, and write to the very folder `results` that this one does."""
+    if is_embedded():
+        return
+    probe = ray.remote(num_cpus=0, max_retries=0)(_probe)
+    with results.marker() if results else nullcontext() as marker:
+        seen = [*filter(None, [marker]), *files]
+        answers = [
+            (node, probe.options(scheduling_strategy=on_node(node["NodeID"])).remote(seen, results))
+            for node in live_nodes()
+        ]
+        for node, answer in answers:
+            if fault := _fault(answer):
+                raise UserError(f"On the node {node['NodeManagerAddress']}: {fault}")
 
 
-def require_writable_everywhere(folder: Location) -> None:
-    if not is_embedded():
-        with folder.marker() as marker:
-            _on_every_node(partial(_probe, marker, folder, writes=True))
-
-
-def require_readable_everywhere(file: Location, folder: Location) -> None:
-    """`file` is one that lies in `folder`."""
-    if not is_embedded():
-        _on_every_node(partial(_probe, file, folder, writes=False))
-
-
-def _probe(file: Location, folder: Location, writes: bool) -> str | None:
+def _probe(files: Sequence[Location], results: Location | None) -> str | None:
     try:
-        if not file.is_file():
-            return f"{folder} is not the same place as on the driver's node. {_NOT_SHARED}"
-        if writes:
-            folder.check_writable()
+        for file in files:
+            if not file.is_file():
+                return (
+                    f"{file.parent} is not the same place as on the driver's node. Use an s3:// "
+                    "prefix, or a folder that all nodes share."
+                )
+        if results:
+            results.check_writable()
     except UserError as error:
-        return f"{error} Each node takes these from its own environment."
+        return f"{error} Each node has its own environment and permissions."
     return None
 
 
-def _on_every_node(probe: Callable[[], str | None]) -> None:
-    task = ray.remote(num_cpus=0, max_retries=0)(lambda work: work())
-    answers = [
-        (node, task.options(scheduling_strategy=on_node(node["NodeID"])).remote(probe))
-        for node in live_nodes()
-    ]
-    for node, answer in answers:
-        try:
-            fault = ray.get(answer)
-        except ray.exceptions.RayTaskError as error:
-            cause = str(error).strip().splitlines()[-1]
-            fault = f"raydehaze does not run ({cause}). Install it there, or use raydehaze submit."
-        except ray.exceptions.RayError:  # A spot node may go at any time.
-            continue
-        if fault:
-            raise UserError(f"On the node {node['NodeManagerAddress']}: {fault}")
+def _fault(answer: ray.ObjectRef) -> str | None:
+    try:
+        return ray.get(answer)
+    except (ray.exceptions.RayTaskError, ray.exceptions.RaySystemError) as error:
+        cause = str(error).strip().splitlines()[-1]
+        return f"raydehaze does not run ({cause}). Install it there, or use raydehaze submit."
+    except ray.exceptions.RayError:  # A spot node may go at any time.
+        return None

@@ -6,12 +6,14 @@ import pickle
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 import ray
 import ray.data
 
 from raydehaze.cluster.session import on_this_node
+from raydehaze.data.cache import CacheSettings
 from raydehaze.data.feed import Batch, Feed
 from raydehaze.errors import UserError
 from raydehaze.s3 import expect_outages
@@ -46,7 +48,7 @@ def run_tasks(
 
     rows = [{"task": pickle.dumps(task)} for task in tasks]
     results = _quiet(ray.data.from_items(rows, override_num_blocks=len(rows)))
-    batches = results.map(run, num_gpus=gpus).iter_batches(
+    batches = results.map(run, num_gpus=float(gpus)).iter_batches(
         batch_size=None, prefetch_batches=0, batch_format="pyarrow"
     )
     for batch in batches:
@@ -56,7 +58,15 @@ def run_tasks(
             yield result
 
 
-def stream_batches(feed: Feed, start: int, stop: int | None, readers: int = 1) -> Iterator[Batch]:
+def node_cache(gigabytes: float) -> CacheSettings | None:
+    """In Ray's own folder, so that it goes when the private cluster or the node does."""
+    session = Path(ray._private.worker.global_worker.node.get_session_dir_path())
+    return CacheSettings(session / "raydehaze", gigabytes) if gigabytes else None
+
+
+def stream_batches(
+    feed: Feed, start: int, stop: int | None, readers: int = 1
+) -> Generator[Batch, None, None]:
     """One rank's batches in order, from a few short segments of the plan that load ahead.
 
     One long execution would do, but while it is held back its scheduler spins, holding the GIL.

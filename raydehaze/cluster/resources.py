@@ -53,12 +53,15 @@ def _gpus() -> int:
     return sum(gpus for _, gpus in _nodes(use_gpu=True))
 
 
+def has_gpus() -> bool:
+    """Now, or once the cluster has grown."""
+    return _gpus() > 0 or grow({"GPU": 1}, 1)
+
+
 def plan_workers(config: Config) -> Workers:
     """Ray would wait for ever for resources that cannot come, so they are counted first."""
     wanted, least_threads = config.cluster, config.cluster.cpus_per_worker or 1
-    use_gpu = wanted.device == "cuda" or (
-        wanted.device == "auto" and (_gpus() > 0 or grow({"GPU": 1}, 1))
-    )
+    use_gpu = wanted.device == "cuda" or (wanted.device == "auto" and has_gpus())
     count = wanted.workers or (max(1, min(_gpus(), config.train.batch_size)) if use_gpu else 1)
     least = wanted.min_workers or count
     # The private cluster's workers share its cores, however many they are.

@@ -7,7 +7,7 @@ import signal
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
@@ -15,28 +15,19 @@ import ray
 from ray._private import node, ray_constants
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from raydehaze.cluster.scope import hold
 from raydehaze.errors import UserError
 
 _EMBEDDED = "raydehaze_embedded"  # A resource that marks a cluster as our own.
 _TOKEN = secrets.token_hex(32)  # One per process: Ray caches the first that it sees.
-_scopes: list[ExitStack] = []
-
-
-@contextmanager
-def scope() -> Iterator[None]:
-    """A connection made inside lasts until the outermost scope ends, so stages share it."""
-    with ExitStack() as stack:
-        _scopes.append(stack)
-        stack.callback(_scopes.pop)
-        yield
 
 
 def connect() -> None:
-    """Inside a `scope`. A connection that the caller made is used as it is."""
+    """Inside a `cluster_scope`. A connection that the caller made is used as it is."""
     if not ray.is_initialized():
         address = os.environ.get("RAY_ADDRESS") or "local"
         on_termination = signal.getsignal(signal.SIGTERM)
-        _scopes[0].enter_context(_embedded() if address == "local" else _joined(address))
+        hold(_embedded() if address == "local" else _joined(address))
         if signal.getsignal(signal.SIGTERM) is not on_termination:  # Ray's own exits at once.
             signal.signal(signal.SIGTERM, on_termination)
     logging.getLogger("ray").setLevel(logging.ERROR)

@@ -3,7 +3,7 @@
 import socket
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ import torch
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, get_device
 
-from raydehaze.cluster.data import stream_batches
+from raydehaze.cluster.data import node_cache, stream_batches
 from raydehaze.cluster.mailbox import RELAY_SECONDS, Sender
 from raydehaze.cluster.resources import Workers
 from raydehaze.data.feed import Batch, Feed
@@ -44,7 +44,7 @@ def run_here(work: Callable[[str, Tracker], T], workers: Workers, track: Tracker
 
 
 def fit_alone(job: Job, device: str, track: Tracker) -> Outcome:
-    return fit(job, Runtime(device), track)
+    return fit(_with_cache(job), Runtime(device), track)
 
 
 def fit_in_group(job: Job, workers: Workers, driver: Sender) -> None:
@@ -62,11 +62,16 @@ def fit_in_group(job: Job, workers: Workers, driver: Sender) -> None:
 
     ending: Outcome | DivergedError
     try:
-        ending = fit(job, runtime, track)
+        ending = fit(_with_cache(job), runtime, track)
     except DivergedError as error:  # Raised by all ranks at once, and a restart would repeat it.
         ending = error
     if runtime.rank == 0:
         driver.send_last(ending)
+
+
+def _with_cache(job: Job) -> Job:
+    cache = node_cache(job.config.cluster.cache_gb)
+    return replace(job, dataset=replace(job.dataset, cache=cache))
 
 
 def _dedicate_process(threads: int) -> None:

@@ -60,8 +60,7 @@ def read_yaml(path: Location) -> dict[str, Any]:
     if path.size() > _MOST_BYTES:
         raise UserError(f"{path} is larger than 1 MB, so it is not a config.")
     try:
-        # Given bytes, YAML itself reads the byte-order mark.
-        values = OmegaConf.to_container(OmegaConf.load(io.BytesIO(path.read())))
+        values = OmegaConf.to_container(OmegaConf.load(io.StringIO(path.read_text())))
     except _YAML_ERRORS as error:
         raise UserError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(values, dict):

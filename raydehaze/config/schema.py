@@ -84,6 +84,9 @@ class ClusterConfig:
     cpus_per_worker: int | None = setting(
         None, "Torch threads in a worker. By default, a fair share of a node.", least=1
     )
+    cache_gb: float = setting(
+        50.0, "Disk on each node for images from S3, or slow to decode. 0 keeps none.", least=0
+    )
     max_failures: int = setting(
         3, "Restarts allowed after lost workers. A new checkpoint renews them.", least=0
     )

@@ -4,6 +4,7 @@ import contextlib
 import queue
 import threading
 from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from raydehaze.imaging.resize import resize
 
 T = TypeVar("T")
 Batch = dict[str, NDArray[Any]]  # NxHxWxC images by column, and N seeds under "seed".
+_REQUESTS_AT_ONCE = 8  # A cloud's S3 takes tens of milliseconds to answer each.
 
 
 @dataclass(frozen=True)
@@ -36,32 +38,44 @@ class Feed:
 
     def load(self, steps: Sequence[int]) -> Batch:
         """This rank's samples of the given steps, one step after another."""
-        samples = [
-            self._sample(sample)
-            for step in steps
-            for sample in rank_samples(step, self.batch_size, self.rank, self.world_size)
-        ]
-        return {column: np.stack([sample[column] for sample in samples]) for column in samples[0]}
-
-    def _sample(self, number: int) -> Batch:
-        dataset = open_dataset(self.dataset)
+        dataset, crop = open_dataset(self.dataset), self.data.crop
+        ranks = self.batch_size, self.rank, self.world_size
+        numbers = [number for step in steps for number in rank_samples(step, *ranks)]
         pairs = dataset.splits["train"]
-        pair = pairs[choose_pair(self.seed, number, len(pairs))]
-        view = choose_view(self.seed, number, *dataset.size(pair), self.data)
-        windows = dataset.read(pair, self.columns, view.window)
-        crops = {name: _shape(pixels, view, self.data.crop) for name, pixels in windows.items()}
-        return {**crops, "seed": np.array(view.noise_seed)}
+        chosen = [pairs[choose_pair(self.seed, number, len(pairs))] for number in numbers]
+        batch: Batch = {"seed": np.empty(len(numbers), np.int64)}
+
+        def fill(place: int) -> None:
+            view = choose_view(self.seed, numbers[place], *dataset.size(chosen[place]), self.data)
+            batch["seed"][place] = view.noise_seed
+            for name, window in dataset.read(chosen[place], self.columns, view.window).items():
+                shape = len(numbers), crop, crop, window.shape[2]
+                if name not in batch:
+                    batch.setdefault(name, np.empty(shape, np.uint8))
+                _shape_into(batch[name][place], window, view)
+
+        is_near = [dataset.images.is_near(pair.hazy) for pair in chosen]
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            fetches = [pool.submit(fill, place) for place, near in enumerate(is_near) if not near]
+            for place in np.flatnonzero(is_near).tolist():
+                fill(place)
+            for fetch in fetches:
+                fetch.result()
+        return batch
 
 
-def _shape(window: Pixels, view: View, crop: int) -> Pixels:
+def _shape_into(crop: Pixels, window: Pixels, view: View) -> None:
     pixels = resize(window, view.height, view.width)
-    if pixels.shape[:2] != (crop, crop):
-        margins = [(0, crop - view.height), (0, crop - view.width), (0, 0)]
+    if pixels.shape != crop.shape:
+        margins = [(0, len(crop) - view.height), (0, len(crop) - view.width), (0, 0)]
         pixels = np.pad(pixels, margins, "symmetric")
-    # Moving whole pixels is several times quicker than moving their bytes one by one.
-    whole = np.ascontiguousarray(pixels).view(f"V{pixels.shape[2]}")
-    whole = whole[:: -1 if view.symmetry & 1 else 1, :: -1 if view.symmetry & 2 else 1]
-    return np.ascontiguousarray(whole.swapaxes(0, 1) if view.symmetry & 4 else whole).view(np.uint8)
+    pixels = pixels[:: -1 if view.symmetry & 1 else 1, :: -1 if view.symmetry & 2 else 1]
+    pixels = pixels.swapaxes(0, 1) if view.symmetry & 4 else pixels
+    if view.symmetry < 2:
+        crop[:] = pixels
+    else:  # With channels innermost, numpy would start a new loop for every three bytes.
+        for channel in range(crop.shape[2]):
+            crop[..., channel] = pixels[..., channel]
 
 
 def prefetch(items: Iterator[T], depth: int) -> Generator[T, None, None]:

@@ -24,7 +24,7 @@ class LayerTask:
     folder: Location
     number: int
     pairs: list[Pair]
-    labellers: list[Labeller]
+    label: Labeller
 
 
 def layer_folder(parent: Location, dataset: DatasetRef, producer: Any) -> Location:
@@ -41,20 +41,18 @@ def labelled_pairs(dataset: DatasetRef) -> list[Pair]:
     return [pair for pair in open_dataset(dataset).pairs if pair.split != "test"]
 
 
-def plan_layer(
-    dataset: DatasetRef, folder: Location, labeller_for: Callable[[Pair], Labeller]
-) -> Iterator[LayerTask]:
-    pairs = sorted(labelled_pairs(dataset), key=lambda pair: pair.clear)
+def plan_layer(dataset: DatasetRef, folder: Location, label: Labeller) -> Iterator[LayerTask]:
+    pairs = sorted(labelled_pairs(dataset), key=lambda pair: str(pair.clear))
     for number, start in enumerate(range(0, len(pairs), _PAIRS_PER_TASK)):
         part = pairs[start : start + _PAIRS_PER_TASK]
-        yield LayerTask(dataset, folder, number, part, [labeller_for(pair) for pair in part])
+        yield LayerTask(dataset, folder, number, part, label)
 
 
 def run_layer_task(task: LayerTask) -> list[dict[str, Any]]:
     dataset = open_dataset(task.dataset)
     maps = [
-        encode_image(pair.hazy, resize(label(dataset, pair), *dataset.size(pair)))
-        for pair, label in zip(task.pairs, task.labellers, strict=True)
+        encode_image(pair.hazy, resize(task.label(dataset, pair), *dataset.size(pair)))
+        for pair in task.pairs
     ]
     return write_shard(task.folder, f"shards/{task.number:06}.parquet", maps)
 

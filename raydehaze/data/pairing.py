@@ -1,36 +1,29 @@
 """Pairs hazy and clear files by the keys in their names, never by sort order."""
 
-import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
+from raydehaze.data.names import Parsed, parse, split_of
 from raydehaze.errors import UserError, abridge
+from raydehaze.imaging.files import is_image
 
-_HAZY = ("hazy", "haze", "fog", "foggy", "input", "in", "lq", "synthetic")
-_CLEAR = ("clear", "clean", "gt", "groundtruth", "target", "hq", "original", "reference")
-_DEPTH = ("depth", "depths", "depthmaps")
-_ROLES = (
-    dict.fromkeys(_HAZY, "hazy") | dict.fromkeys(_CLEAR, "clear") | dict.fromkeys(_DEPTH, "depth")
-)
-_SPLITS = {
-    "test": "test",
-    "testing": "test",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-}
-_SEPARATORS = re.compile(r"[\s_-]+")
-
-_Key = tuple[tuple[str, ...], tuple[str, ...]]  # Folders, and the words of the file's name.
+PARTNERS = ("clear", "depth", "mask")
+_Key = tuple[str | None, tuple[str, ...], tuple[str, ...]]  # Role, folders, the name's words.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Match:
     hazy: str
-    clear: str
-    split: str | None  # What a folder in the path says, if any does.
+    clear: str | None  # None in a hazy-only set.
+    split: str | None = None  # What the source says, if it does.
+    depth: str | None = None
+    mask: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.hazy, self.clear, self.depth, self.mask) if name]
 
 
 @dataclass(frozen=True)
@@ -39,62 +32,57 @@ class Pairing:
     orphans: list[str]  # Images that are in no pair.
 
 
-@dataclass(frozen=True)
-class _File:
-    name: str
-    role: str | None
-    folders: tuple[str, ...]  # Without those that name a role.
-    fixed_folders: int  # How many lie above the role's folder; those below may be just parts.
-    words: tuple[str, ...]
+def pair_files(
+    names: Iterable[str], roles: Mapping[str, str] | None = None, hazy_only: bool = False
+) -> Pairing:
+    """Give each hazy file the clear file, depth map and mask whose names best start its own.
 
-
-def pair_files(names: Iterable[str], partner: str = "clear") -> Pairing:
-    """Give each hazy file the clear (or depth) file whose name is the longest start of its own."""
-    files = [_parse(name) for name in sorted(names)]
-    clear_files: dict[_Key, list[str]] = defaultdict(list)
+    `roles` overrides what a name says. With `hazy_only`, any plain image counts as hazy.
+    """
+    files = [parse(name, (roles or {}).get(name)) for name in sorted(names)]
+    files = [file for file in files if file.role in ("depth", "mask") or is_image(file.name)]
+    partners: dict[_Key, list[str]] = defaultdict(list)
     for file in files:
-        if file.role == partner:
-            clear_files[file.folders, file.words].append(file.name)
+        if file.role in PARTNERS:
+            partners[file.role, file.folders, file.words].append(file.name)
+    present = {role for role, _, _ in partners}
     matches = []
     for file in files:
-        if file.role != "hazy":
-            continue
-        candidates = next(filter(None, map(clear_files.get, _keys(file))), [])
-        if len(candidates) > 1:
+        if file.role == "hazy" or (hazy_only and file.role is None):
+            clear, depth, mask = (
+                _partner(file, role, partners) if role in present else None for role in PARTNERS
+            )
+            if clear or hazy_only:
+                matches.append(Match(file.name, clear, split_of(file.folders), depth, mask))
+    paired = {name for match in matches for name in match.names}
+    images = (file.name for file in files if file.role in (None, "hazy", "clear"))
+    return Pairing(matches, [name for name in images if name not in paired])
+
+
+def settle_benchmarks(matches: list[Match]) -> list[Match]:
+    """A well-known test set is the test split, unless there is nothing else to train on."""
+    split = "test" if any(match.split is None and match.clear for match in matches) else None
+    return [replace(m, split=split) if m.split == "benchmark" else m for m in matches]
+
+
+def _partner(hazy: Parsed, role: str, partners: Mapping[_Key, list[str]]) -> str | None:
+    candidates = next(filter(None, map(partners.get, _keys(hazy, role))), [])
+    if len(candidates) > 1:  # Files may differ by no more than an accent or a capital.
+        spelled = [name for name in candidates if _spelling(hazy.name).startswith(_spelling(name))]
+        if len(spelled) != 1:
             raise UserError(
-                f"{file.name} could pair with any of {abridge(candidates)}. "
+                f"{hazy.name} could pair with any of {abridge(candidates)}. "
                 "Remove or rename all but one."
             )
-        if candidates:
-            split = next(filter(None, map(_SPLITS.get, reversed(file.folders))), None)
-            matches.append(Match(file.name, candidates[0], split))
-    paired = {name for match in matches for name in (match.hazy, match.clear)}
-    return Pairing(
-        matches, [file.name for file in files if file.name not in paired and file.role != "depth"]
-    )
+        return spelled[0]
+    return candidates[0] if candidates else None
 
 
-def _parse(name: str) -> _File:
-    *path, file_name = unicodedata.normalize("NFC", name).casefold().split("/")
-    role, fixed = None, None
-    folders: list[str] = []
-    for folder in path:
-        spelling = _SEPARATORS.sub("", folder).removesuffix("images")
-        if spelling in _ROLES:
-            role, fixed = _ROLES[spelling], len(folders)
-        else:
-            folders.append(folder)
-    words = _SEPARATORS.split(file_name.rpartition(".")[0])
-    if len(words) > 1 and words[-1] in _ROLES:
-        ending = _ROLES[words[-1]]
-        # `hazy/zoom_in.png` and `gt/zoom_in.png` are a pair: weak words yield to the folder.
-        if role is None or words[-1] in ("hazy", "gt", "clear", "depth"):
-            role = ending
-        words.pop()
-    return _File(name, role, tuple(folders), len(folders) if fixed is None else fixed, tuple(words))
+def _spelling(name: str) -> str:
+    return unicodedata.normalize("NFC", name.rpartition("/")[2].rpartition(".")[0])
 
 
-def _keys(hazy: _File) -> Iterator[_Key]:
+def _keys(hazy: Parsed, role: str) -> Iterator[_Key]:
     for folders in range(len(hazy.folders), hazy.fixed_folders - 1, -1):
         for words in range(len(hazy.words), 0, -1):
-            yield hazy.folders[:folders], hazy.words[:words]
+            yield role, hazy.folders[:folders], hazy.words[:words]

@@ -1,94 +1,49 @@
-"""Turns a source into a dataset: shard tasks that can run anywhere, and the step that ends them."""
+"""Makes a dataset of finished shards, and looks after its folder."""
 
-import hashlib
-import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from raydehaze.data import dataset
+from raydehaze.data import dataset, report
 from raydehaze.data.dataset import Pair
 from raydehaze.data.pairing import Match
-from raydehaze.data.shards import INDEX, encode_image, write_index, write_shard, write_table
-from raydehaze.data.sources import Source, align
+from raydehaze.data.shard_tasks import RECEIPTS, SHARDS, ShardResult, ShardTask
+from raydehaze.data.shards import INDEX, INDEX_SCHEMA, read_table, write_table
+from raydehaze.data.sources import Source
 from raydehaze.errors import UserError, abridge
-from raydehaze.imaging.files import Pixels, decode
-from raydehaze.storage import MANIFEST, Location, digest, write_manifest
+from raydehaze.storage import MANIFEST, Location, digest, stored_kind, write_manifest
 
-SHARDS = "shards"
 VALIDATION_SHARE = 0.1
-_MOST_SHARD_BYTES = 32 << 20  # Of source files.
-_LEAST_SHARDS = 4
+_OWN_FILE = re.compile(rf"({SHARDS}/[0-9a-f]+|{RECEIPTS})/([0-9a-f]+\.parquet|\..*)|\..*")
 
 
-@dataclass(frozen=True)
-class ShardTask:
-    source: Location
-    folder: Location
-    shard: str
-    matches: list[Match]  # All the pairs of a clear image are in one task.
-    skip_bad: bool
+def refuse_foreign_files(folder: Location) -> None:
+    if folder.is_file():
+        raise UserError(f"{folder} is a file. Give a new or empty folder.")
+    names = [file.name for file in folder.files()]
+    own = [INDEX, dataset.PAIRS]
+    if stored_kind(folder) == dataset.KIND or INDEX in names:
+        own += [report.PAGE, report.FINDINGS]
+    if stored_kind(folder) == dataset.KIND:
+        own.append(MANIFEST)
+    if foreign := [name for name in names if name not in own and not _OWN_FILE.fullmatch(name)]:
+        raise UserError(
+            f"{folder} holds other files ({abridge(foreign, 3)}). Give an empty folder."
+        )
 
 
-@dataclass
-class ShardResult:
-    index: list[dict[str, Any]] = field(default_factory=list)
-    hashes: dict[str, str] = field(default_factory=dict)  # Of each stored image's pixels.
-    problems: list[str] = field(default_factory=list)
-
-
-def plan_shards(
-    source: Source, folder: Location, edition: str, skip_bad: bool
-) -> Iterator[ShardTask]:
-    total = sum(file.size for file in source.files.values())
-    limit = min(_MOST_SHARD_BYTES, total / _LEAST_SHARDS)
-    ordered = sorted(source.pairing.matches, key=lambda match: match.clear)
-    shards, size = (f"{SHARDS}/{edition}/{number:06}.parquet" for number in itertools.count()), 0
-    pending: list[Match] = []
-    for clear, group in itertools.groupby(ordered, lambda match: match.clear):
-        if pending and size >= limit:
-            yield ShardTask(source.root, folder, next(shards), pending, skip_bad)
-            pending, size = [], 0
-        matches = list(group)
-        pending += matches
-        size += sum(source.files[name].size for name in [clear, *(m.hazy for m in matches)])
-    yield ShardTask(source.root, folder, next(shards), pending, skip_bad)
-
-
-def run_shard(task: ShardTask) -> ShardResult:
-    result, images = ShardResult(), []
-
-    def load(name: str) -> tuple[bytes, Pixels]:
-        file = (task.source / name).read()
-        return file, decode(file, name)
-
-    def keep(name: str, pixels: Pixels, file: bytes) -> None:
-        images.append(encode_image(name, pixels, file))
-        content = hashlib.sha256(np.ascontiguousarray(pixels).data)
-        result.hashes[name] = digest([pixels.shape, content.hexdigest()])
-
-    clear_name = None
-    for match in task.matches:
-        try:
-            if match.clear != clear_name:
-                (clear_file, clear), clear_name = load(match.clear), match.clear
-            hazy_file, hazy = load(match.hazy)
-            aligned = align(clear, hazy, match)
-            if match.clear not in result.hashes:
-                keep(match.clear, aligned, clear_file if aligned is clear else b"")
-                clear = aligned  # Further hazy images must now have this size.
-        except UserError as error:
-            result.problems.append(str(error))
-        else:
-            keep(match.hazy, hazy, hazy_file)
-    if task.skip_bad or not result.problems:
-        result.index = write_shard(task.folder, task.shard, images)
-    return result
+def sort_out(
+    folder: Location, tasks: Sequence[ShardTask]
+) -> tuple[list[ShardResult], list[ShardTask]]:
+    """The results of the tasks that an earlier run finished, and the other tasks."""
+    present = {file.name for file in folder.files()}
+    is_done = [{task.shard, task.receipt} <= present for task in tasks]
+    done = (task for task, finished in zip(tasks, is_done, strict=True) if finished)
+    results = [ShardResult(read_table(folder / task.receipt)) for task in done]
+    return results, [task for task, finished in zip(tasks, is_done, strict=True) if not finished]
 
 
 def refuse_problems(problems: Sequence[str]) -> None:
@@ -100,56 +55,83 @@ def refuse_problems(problems: Sequence[str]) -> None:
 
 
 def finish(source: Source, folder: Location, results: Sequence[ShardResult]) -> None:
-    """Split the pairs, and write the index, the pairs and, last, the manifest."""
-    hashes = {name: value for result in results for name, value in result.hashes.items()}
+    """Split the pairs, and write the index, the pairs, the report and, last, the manifest."""
+    images = pa.concat_tables(result.receipt for result in results)
+    images = images.sort_by([("name", "ascending"), ("shard", "ascending")])
     problems = sorted({problem for result in results for problem in result.problems})
-    if not hashes:
-        raise UserError(f"No pair in {source.root} is usable:\n{abridge(problems, 5, chr(10))}")
-    pairs = split_by_scene([m for m in source.pairing.matches if m.hazy in hashes], hashes)
-    index = sorted((row for result in results for row in result.index), key=lambda r: r["name"])
+    if not len(images):
+        raise UserError(f"No pair in {source.label} is usable:\n{abridge(problems, 5, chr(10))}")
+    measured = images.drop_columns(["shard", "offset", "length", "tile_offsets"]).to_pylist()
+    # A file may be one pair's clear image and another's hazy one, and then has two rows.
+    measures = {
+        row["name"]: row for row in sorted(measured, key=lambda r: r["density"] is not None)
+    }
+    matches = [
+        m for m in source.pairing.matches if measures.get(m.hazy, {}).get("density") is not None
+    ]
+    pairs = split_by_scene(matches, measures)
     (folder / MANIFEST).delete()
-    write_index(folder, index)
-    write_table(folder / dataset.PAIRS, pa.Table.from_pylist([asdict(pair) for pair in pairs]))
+    write_table(folder / INDEX, images.select(INDEX_SCHEMA.names))
+    write_table(folder / dataset.PAIRS, pa.Table.from_pylist([vars(pair) for pair in pairs]))
     counts = Counter(pair.split for pair in pairs)
-    write_manifest(
-        folder,
-        dataset.KIND,
-        dataset.FORMAT,
-        fingerprint=digest([(p.hazy, hashes[p.hazy], p.scene, p.split) for p in pairs]),
-        source=source.root.uri,
-        source_stamp=source.stamp,
-        pairs=len(pairs),
-        scenes=len({pair.scene for pair in pairs}),
-        splits={split: counts[split] for split in dataset.SPLITS},
-        bytes=sum(row["length"] for row in index),
-        orphans=source.pairing.orphans,
-        skipped=problems,
-    )
+    extras = [measures[name]["hash"] for pair in pairs for name in (pair.depth, pair.mask) if name]
+    stored = images.group_by(["shard", "offset", "length"]).aggregate([])
+    summary = {
+        "fingerprint": digest(
+            [(p.hazy, measures[p.hazy]["hash"], p.scene, p.split) for p in pairs]
+        ),
+        "maps_fingerprint": digest(extras),
+        "source": source.label,
+        "source_stamp": source.stamp,
+        "pairs": len(pairs),
+        "hazy_only": sum(pair.clear is None for pair in pairs),
+        "depth_maps": sum(pair.depth is not None for pair in pairs),
+        "masks": sum(pair.mask is not None for pair in pairs),
+        "scenes": len({pair.scene for pair in pairs}),
+        "splits": {split: counts[split] for split in dataset.SPLITS},
+        "bytes": int(stored["length"].to_numpy().sum()),
+        "orphans": source.pairing.orphans,
+        "skipped": problems,
+    }
+    report.write_report(folder, summary, pairs, measures)
+    write_manifest(folder, dataset.KIND, dataset.FORMAT, **summary)
 
 
-def is_own_file(name: str) -> bool:
-    """Whether a file in a dataset's folder, other than the manifest, may be replaced."""
-    is_shard = re.fullmatch(rf"{SHARDS}/[0-9a-f]{{8}}/(\d+\.parquet|\..*)", name)
-    return bool(is_shard) or name in (INDEX, dataset.PAIRS) or name.startswith(".")
+def drop_other_shards(folder: Location, tasks: Sequence[ShardTask]) -> None:
+    wanted = {name for task in tasks for name in (task.shard, task.receipt)}
+    for file in folder.files():
+        if file.name.endswith(".parquet") and "/" in file.name and file.name not in wanted:
+            (folder / file.name).delete()
 
 
-def drop_other_editions(folder: Location, edition: str) -> None:
-    for name in {file.name.partition("/")[0] for file in (folder / SHARDS).files()} - {edition}:
-        (folder / SHARDS / name).delete()
+def split_by_scene(matches: Sequence[Match], measures: dict[str, dict[str, Any]]) -> list[Pair]:
+    """The source decides the test split. A scene is validated on or trained on, never both."""
 
+    def scene(match: Match) -> str:
+        return str(measures[match.clear or match.hazy]["hash"])
 
-def split_by_scene(matches: Sequence[Match], hashes: dict[str, str]) -> list[Pair]:
-    """Folders decide the test split. A scene is validated on or trained on, never both."""
-    held_out = {hashes[match.clear] for match in matches if match.split == "validation"}
+    held_out = {scene(match) for match in matches if match.clear and match.split == "validation"}
     if not held_out:
         # Sorting hashes is a shuffle that needs no seed and that file names cannot bias.
-        scenes = sorted({hashes[match.clear] for match in matches if match.split is None})
+        scenes = sorted({scene(match) for match in matches if match.clear and match.split is None})
         count = max(1, round(len(scenes) * VALIDATION_SHARE)) if len(scenes) > 1 else 0
         held_out = set(scenes[:count])
 
-    def split(match: Match) -> str:
-        if match.split == "test":
-            return "test"
-        return "validation" if hashes[match.clear] in held_out else "train"
+    def pair(match: Match) -> Pair:
+        split = "validation" if scene(match) in held_out else "train"
+        if match.split == "test" or not match.clear:  # Hazy-only images can only be scored.
+            split = "test"
+        density = measures[match.hazy]["density"]
+        signature = measures[match.clear or match.hazy]["signature"]
+        return Pair(
+            match.hazy,
+            match.clear,
+            scene(match),
+            split,
+            match.depth,
+            match.mask,
+            density,
+            signature,
+        )
 
-    return [Pair(match.hazy, match.clear, hashes[match.clear], split(match)) for match in matches]
+    return [pair(match) for match in matches]

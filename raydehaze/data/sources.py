@@ -1,73 +1,159 @@
-"""Plain folders of image pairs, as users have them."""
+"""Data as users have it: folders, prefixes and CSV files, one or several."""
 
-from dataclasses import dataclass
-from typing import Any
+import fnmatch
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from numpy.typing import NDArray
-
-from raydehaze.data.pairing import Match, Pairing, pair_files
+from raydehaze.data import table
+from raydehaze.data.names import fold, parse
+from raydehaze.data.pairing import Match, Pairing, pair_files, settle_benchmarks
 from raydehaze.errors import UserError, abridge
-from raydehaze.imaging.files import Pixels, decode, is_image
-from raydehaze.storage import FileEntry, Location, digest
+from raydehaze.imaging.files import is_image, is_map
+from raydehaze.storage import FileEntry, Location, digest, stored_kind
 
-_SOTS_CLEAR, _SOTS_HAZY, _SOTS_BORDER = (480, 640), (460, 620), 10
+
+@dataclass(frozen=True, slots=True)
+class SourceFile:
+    location: Location
+    size: int
+    modified_ns: int
 
 
 @dataclass(frozen=True)
 class Source:
-    root: Location
-    files: dict[str, FileEntry]
+    roots: list[Location]
+    files: dict[
+        str, SourceFile
+    ]  # By name: a path, which starts with its root's if there are several.
     pairing: Pairing
-    stamp: str  # Changes when any image is added, removed or rewritten.
+    stamp: str  # Changes when any file is added, removed or rewritten, or a pair is changed.
 
-    def read(self, match: Match) -> dict[str, Pixels]:
-        hazy, clear = (decode((self.root / n).read(), n) for n in (match.hazy, match.clear))
-        return {"hazy": hazy, "clear": align(clear, hazy, match)}
+    @property
+    def label(self) -> str:
+        return ", ".join(root.uri for root in self.roots)
+
+    def files_of(self, matches: Sequence[Match]) -> dict[str, SourceFile]:
+        return {name: self.files[name] for match in matches for name in match.names}
 
 
-def list_images(root: Location) -> list[FileEntry]:
+def list_images(root: Location, maps_too: bool = False) -> list[FileEntry]:
     if root.is_file():
         raise UserError(f"{root} is a file. Give the folder that holds the images.")
-    if not (images := [file for file in root.files() if is_image(file.name)]):
+    wanted = is_map if maps_too else is_image
+    if not (images := [file for file in root.files() if wanted(file.name)]):
         raise UserError(f"There are no images in {root}. Check the path.")
     return images
 
 
-def scan(root: Location) -> Source:
-    images = list_images(root)
-    pairing = pair_files(file.name for file in images)
-    if not pairing.matches:
+def is_table(root: Location) -> bool:
+    return root.name.lower().endswith(table.SUFFIXES) and root.is_file()
+
+
+def scan(
+    *roots: Location,
+    folders: Mapping[str, Location] | None = None,
+    splits: Mapping[str, Sequence[str]] | None = None,
+) -> Source:
+    """`folders` gives a role's own folder. `splits` gives a split's patterns of hazy names."""
+    folders, files, roles = folders or {}, dict[str, SourceFile](), dict[str, str]()
+    groups: list[tuple[Location, list[str]]] = []
+    listed: list[Match] = []
+    labels = _labels(roots) if len(roots) + bool(folders) > 1 else [""] * len(roots)
+    for label, root in zip(labels, roots, strict=True):
+        if is_table(root):
+            listed += _add_table(root, label, files)
+        else:
+            groups.append((root, _add_folder(root, label, files)))
+    given: list[str] = []
+    for role, folder in folders.items():
+        given += (names := _add_folder(folder, f"{role}/", files))
+        roles |= dict.fromkeys(names, role)
+    if folders:
+        groups.append((next(iter(folders.values())), given))
+    pairing = _pair(groups, roles)
+    matches = _apply_splits(settle_benchmarks(listed + pairing.matches), splits or {})
+    stamp = digest([(name, f.location.uri, f.size, f.modified_ns) for name, f in files.items()])
+    stamp = digest([stamp, [(m.split, *m.names) for m in matches]])
+    return Source([*roots, *folders.values()], files, Pairing(matches, pairing.orphans), stamp)
+
+
+def _labels(roots: Sequence[Location]) -> list[str]:
+    """As few of the last folders of each as tell them apart."""
+    for one, other in ((a, b) for i, a in enumerate(roots) for b in roots[:i]):
+        if one.holds(other) or other.holds(one):
+            raise UserError(f"{one} and {other} overlap. Give each image once.")
+    paths = [root.uri.replace("://", "/").strip("/").split("/") for root in roots]
+    for depth in range(1, max(map(len, paths)) + 1):
+        labels = ["/".join(path[-depth:]) + "/" for path in paths]
+        if len({fold(label) for label in labels}) == len(labels):
+            break
+    return labels
+
+
+def _add_folder(root: Location, label: str, files: dict[str, SourceFile]) -> list[str]:
+    if label and stored_kind(root) == "dataset":
+        raise UserError(f"{root} is prepared already. To combine it, give its source instead.")
+    found = {
+        label + file.name: SourceFile(root / file.name, file.size, file.modified_ns)
+        for file in list_images(root, maps_too=True)
+    }
+    if files.keys() & found.keys():
+        raise UserError(f"Two sources are named '{label[:-1]}'. Rename one folder.")
+    files |= found
+    return list(found)
+
+
+def _add_table(root: Location, label: str, files: dict[str, SourceFile]) -> list[Match]:
+    matches, found = table.read_pairs_table(root)
+    for name, file in found.items():
+        location = table.locate_listed(root.parent, name)
+        files[label + name] = SourceFile(location, file.size, file.modified_ns)
+
+    def labelled(name: str | None) -> str | None:
+        return name and label + name
+
+    return [
+        Match(label + m.hazy, labelled(m.clear), m.split, labelled(m.depth), labelled(m.mask))
+        for m in matches
+    ]
+
+
+def _pair(groups: list[tuple[Location, list[str]]], roles: Mapping[str, str]) -> Pairing:
+    """All together, so that one source may be `hazy/` and another `clear/`."""
+    pairing = pair_files((name for _, names in groups for name in names), roles)
+    matches, orphans = list(pairing.matches), set(pairing.orphans)
+    paired = {name for match in matches for name in match.names}
+    for root, names in groups:
+        if paired.isdisjoint(names):
+            matches += (alone := _hazy_only(root, names, roles))
+            orphans -= {match.hazy for match in alone}
+    return Pairing(matches, sorted(orphans))
+
+
+def _hazy_only(root: Location, names: list[str], roles: Mapping[str, str]) -> list[Match]:
+    """Refuses images that look like pairs, which would otherwise all be taken for hazy."""
+    pairing = pair_files(names, roles, hazy_only=True)
+    folders = {match.hazy.rpartition("/")[0] for match in pairing.matches}
+    keys = Counter(parse(match.hazy).words for match in pairing.matches)
+    in_twos = len(folders) == 2 and 2 * sum(count > 1 for count in keys.values()) > len(keys)
+    if in_twos or pairing.orphans or not pairing.matches:
         raise UserError(
-            f"No hazy/clear pairs in {root}, only {abridge(pairing.orphans, 3)}. Name them like "
-            "hazy/1.png and clear/1.png, or 1_hazy.png and 1_gt.png."
+            f"No hazy/clear pairs in {root}, only {abridge(names, 3)}. Name them like hazy/1.png "
+            "and clear/1.png, or 1_hazy.png and 1_gt.png; or give `prepare` a CSV of pairs, or "
+            "--hazy and --clear. `synthesize` makes pairs from clear photos."
         )
-    return Source(root, {file.name: file for file in images}, pairing, digest([root, images]))
+    return pairing.matches
 
 
-def find_depth_maps(root: Location, hazy_names: list[str]) -> dict[str, FileEntry]:
-    """Each hazy image's depth map, matched by key as its clear image is."""
-    files = {file.name: file for file in root.files() if is_image(file.name)}
-    maps = {m.hazy: files[m.clear] for m in pair_files(files, partner="depth").matches}
-    if lacking := [name for name in hazy_names if name not in maps]:
-        raise UserError(
-            f"depth.teacher=maps finds no depth map in {root} for {abridge(lacking, 3)}. Put them "
-            "in a folder 'depth' beside the clear images, or use depth.teacher=pair."
-        )
-    return {name: maps[name] for name in hazy_names}
-
-
-def crop_border(image: NDArray[Any], hazy_size: tuple[int, ...]) -> NDArray[Any]:
-    """SOTS-indoor's clear images have a border that its hazy ones lack."""
-    if (image.shape[:2], hazy_size) == (_SOTS_CLEAR, _SOTS_HAZY):
-        return image[_SOTS_BORDER:-_SOTS_BORDER, _SOTS_BORDER:-_SOTS_BORDER]
-    return image
-
-
-def align(clear: Pixels, hazy: Pixels, match: Match) -> Pixels:
-    """The clear image at the hazy one's size."""
-    if (aligned := crop_border(clear, hazy.shape[:2])).shape == hazy.shape:
-        return aligned
-    raise UserError(
-        f"{match.hazy} is {hazy.shape[1]}x{hazy.shape[0]} but {match.clear} is "
-        f"{clear.shape[1]}x{clear.shape[0]}; a pair must have one size"
-    )
+def _apply_splits(matches: list[Match], splits: Mapping[str, Sequence[str]]) -> list[Match]:
+    for split, patterns in splits.items():
+        names = [fold(match.hazy) for match in matches] if patterns else []
+        for pattern in patterns:
+            if not (chosen := set(fnmatch.filter(names, fold(pattern)))):
+                raise UserError(f"--{split} '{pattern}' fits no hazy image, such as {names[0]}.")
+            matches = [
+                replace(match, split=split) if name in chosen else match
+                for match, name in zip(matches, names, strict=True)
+            ]
+    return matches

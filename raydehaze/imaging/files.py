@@ -1,14 +1,16 @@
 """Image files to and from uint8 arrays, as a viewer shows them."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import PurePosixPath
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from raydehaze.errors import UserError
 
@@ -24,6 +26,8 @@ FORMATS = {
     ".tiff": "TIFF",
     ".webp": "WEBP",
 }
+_SUFFIXES, _ARRAYS = tuple(FORMATS), (".npy", ".mat")
+_LITTER = re.compile(r"(^|/)(\.|__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information)")
 _SAVE_OPTIONS: dict[str, dict[str, int]] = {
     "PNG": {"compress_level": 1},
     "JPEG": {"quality": 95, "subsampling": 0},
@@ -33,9 +37,12 @@ _SAVE_OPTIONS: dict[str, dict[str, int]] = {
 
 def is_image(name: str) -> bool:
     """By its ending, leaving out hidden files and the folders that operating systems add."""
-    path = PurePosixPath(name)
-    litter = any(part.startswith((".", "__MACOSX", "@eaDir")) for part in path.parts)
-    return path.suffix.lower() in FORMATS and not litter
+    return name.lower().endswith(_SUFFIXES) and not _LITTER.search(name)
+
+
+def is_map(name: str) -> bool:
+    """An image, or an array that could be a depth map or a mask."""
+    return name.lower().endswith(_SUFFIXES + _ARRAYS) and not _LITTER.search(name)
 
 
 def check_size(width: int, height: int, name: str) -> None:
@@ -62,13 +69,41 @@ def decode(data: bytes, name: str) -> Pixels:
         return to_pixels(image)
 
 
+def time_taken(data: bytes, name: str) -> datetime | None:
+    with _opened(data, name) as image:
+        exif = image.getexif()
+        text = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+    try:
+        return datetime.strptime(text or exif.get(ExifTags.Base.DateTime, ""), "%Y:%m:%d %H:%M:%S")
+    except (ValueError, TypeError):
+        return None
+
+
 def decode_map(data: bytes, name: str) -> NDArray[np.float32]:
     """A map of measurements, such as depth, as HxW at the file's full precision."""
-    with _opened(data, name) as image:
-        values = np.asarray(ImageOps.exif_transpose(image).convert("F"))
-        if not np.isfinite(values).all():
-            raise UserError("it holds values that are not finite")
-        return values
+    if name.lower().endswith(_ARRAYS):
+        values = _decode_array(data, name)
+    else:
+        with _opened(data, name) as image:
+            values = np.asarray(ImageOps.exif_transpose(image).convert("F"))
+    if not np.isfinite(values).all():
+        raise UserError(f"Cannot read {name}: it holds values that are not finite")
+    return values
+
+
+def _decode_array(data: bytes, name: str) -> NDArray[np.float32]:
+    from scipy.io.matlab import MatReadError, loadmat  # Loading a bundle must not need SciPy.
+
+    try:
+        if name.lower().endswith(".npy"):
+            arrays = [np.load(io.BytesIO(data), allow_pickle=False)]
+        else:
+            arrays = [a for key, a in loadmat(io.BytesIO(data)).items() if not key.startswith("__")]
+        if len(arrays) != 1 or np.squeeze(arrays[0]).ndim != 2:
+            raise ValueError("it must hold one array, of rows and columns")
+        return np.squeeze(arrays[0]).astype(np.float32)
+    except (ValueError, TypeError, EOFError, OSError, NotImplementedError, MatReadError) as error:
+        raise UserError(f"Cannot read {name}: {error}") from None
 
 
 @contextmanager

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from raydehaze.imaging.files import Pixels
+
+Grey = NDArray[np.float32]  # HxW, from 0 to 255.
 
 
 def resize(pixels: Pixels, height: int, width: int) -> Pixels:
@@ -32,3 +35,13 @@ def side_by_side(panels: Sequence[Pixels], most_height: int | None = None) -> Pi
     scale = min(1.0, most_height / len(panels[0])) if most_height else 1.0
     small = [rescale(panel, scale) for panel in panels]
     return np.hstack([np.broadcast_to(panel, (*panel.shape[:2], 3)) for panel in small])
+
+
+def shrink(pixels: Pixels, most_side: int) -> Pixels:
+    """By a whole factor, which is quick."""
+    factor = -(-max(pixels.shape[:2]) // most_side)
+    return pixels if factor == 1 else np.asarray(Image.fromarray(pixels).reduce(factor))
+
+
+def small_grey(pixels: Pixels, most_side: int) -> Grey:
+    return np.asarray(Image.fromarray(shrink(pixels, most_side)).convert("F"))

@@ -72,7 +72,7 @@ def load_pretrained(name: str, size: int, inverse: bool | None) -> DepthEstimato
         reason = str(error).strip().partition("\n")[0]
         raise UserError(
             f"The depth model '{name}' cannot be loaded: {reason}\nGive a folder that holds it "
-            "with depth.model=FOLDER, or use depth.teacher=pair, which needs no download."
+            "in place of the name. In training, depth.teacher=pair needs no download."
         ) from None
     config = network.config
     is_metric = getattr(config, "depth_estimation_type", None) == "metric"

@@ -5,6 +5,7 @@ import statistics
 import time
 from dataclasses import replace
 
+from raydehaze.config.schema import TrainConfig
 from raydehaze.data.dataset import DatasetRef, open_dataset
 from raydehaze.diffusion.sampler import Sampler
 from raydehaze.evaluation.metrics import mean_scores, score
@@ -25,12 +26,17 @@ def with_sampler(bundle: Bundle, sampler: Sampler) -> Bundle:
 
 
 def try_sampler(
-    folder: Location, sampler: Sampler, data: DatasetRef, most: int, device: str, track: Tracker
+    folder: Location,
+    sampler: Sampler,
+    data: DatasetRef,
+    train: TrainConfig,
+    device: str,
+    track: Tracker,
 ) -> None:
     bundle, dataset = with_sampler(_load(folder), sampler), open_dataset(data)
-    dehazer = Dehazer(bundle.model, bundle.working_size, Compute.choose(device))
+    dehazer = Dehazer(bundle.model, bundle.working_size, Compute.choose(device, train.precision))
     scores, seconds = [], []
-    for pair in validation_pairs(dataset, most):
+    for pair in validation_pairs(dataset, train.validation_images):
         images, began = dataset.read(pair), time.perf_counter()
         output = dehazer(images["hazy"])
         seconds.append(time.perf_counter() - began)

@@ -3,7 +3,6 @@
 Each result is stored under a key of all that it depends on, and is reused while that holds.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,8 +11,8 @@ from raydehaze.cluster.resources import plan_workers
 from raydehaze.config.fields import to_plain
 from raydehaze.config.schema import Config
 from raydehaze.data import layers
-from raydehaze.data.dataset import DatasetRef, Pair, read_dataset_manifest
-from raydehaze.data.sources import find_depth_maps
+from raydehaze.data.dataset import DatasetRef, read_dataset_manifest
+from raydehaze.errors import UserError, abridge
 from raydehaze.imaging.files import Pixels, decode, encode
 from raydehaze.inference.bundle import Bundle, copy_bundle, hash_weights
 from raydehaze.models.depth import DepthEstimator, load_pretrained
@@ -51,8 +50,8 @@ class DepthPipeline:
         if not stored_kind(self.estimator):
             copy_bundle(self._fine_tuned(job, run), self.estimator)
         weights = hash_weights(Bundle.load(self.estimator).model)
-        estimate = Estimate(self.estimator, weights, "hazy")
-        dataset = self._label(job.dataset, {"estimator": weights}, lambda _: estimate)
+        estimate = Estimate(self.estimator, weights, "hazy", self.config.train.precision)
+        dataset = self._label(job.dataset, {"estimator": weights}, estimate)
         return replace(job, dataset=dataset, inputs={"estimator": self.estimator})
 
     def _fine_tuned(self, job: Job, run: TrackedRun) -> Location:
@@ -80,28 +79,25 @@ class DepthPipeline:
             folder = self.shared / f"teacher-{weights}"
             if not stored_kind(folder):  # So that workers need no way to the Hub.
                 Bundle("depth", self.teacher).save(folder)
-            estimate = Estimate(folder, weights, "clear")
-            return self._label(dataset, {"teacher": weights}, lambda _: estimate), folder
+            estimate = Estimate(folder, weights, "clear", self.config.train.precision)
+            return self._label(dataset, {"teacher": weights}, estimate), folder
         if depth.teacher == "pair":
-            return self._label(dataset, {"pair": depth.size}, lambda _: PairFit(depth.size)), None
-        root, inverse = Location.of(read_dataset_manifest(dataset.folder)["source"]), depth.inverse
-        maps = find_depth_maps(root, [pair.hazy for pair in layers.labelled_pairs(dataset)])
-
-        def given(pair: Pair) -> GivenMap:
-            return GivenMap(root / maps[pair.hazy].name, bool(inverse))
-
-        return self._label(dataset, {"maps": digest([root, maps, bool(inverse)])}, given), None
+            return self._label(dataset, {"pair": depth.size}, PairFit(depth.size)), None
+        if lacking := [pair.hazy for pair in layers.labelled_pairs(dataset) if not pair.depth]:
+            raise UserError(
+                f"depth.teacher=maps finds no depth map for {abridge(lacking, 3)}. Prepare the "
+                "data with a folder 'depth' beside the clear images, or use depth.teacher=pair."
+            )
+        maps = [read_dataset_manifest(dataset.folder)["maps_fingerprint"], bool(depth.inverse)]
+        return self._label(dataset, {"maps": maps}, GivenMap(bool(depth.inverse))), None
 
     def _label(
-        self,
-        dataset: DatasetRef,
-        producer: dict[str, Any],
-        labeller_for: Callable[[Pair], layers.Labeller],
+        self, dataset: DatasetRef, producer: dict[str, Any], labeller: layers.Labeller
     ) -> DatasetRef:
         folder = layers.layer_folder(self.shared, dataset, producer)
         if not layers.is_complete(folder):
-            tasks = list(layers.plan_layer(dataset, folder, labeller_for))
-            runs_a_network = isinstance(tasks[0].labellers[0], Estimate)
+            tasks = list(layers.plan_layer(dataset, folder, labeller))
+            runs_a_network = isinstance(labeller, Estimate)
             gpus = int(runs_a_network and plan_workers(self.config).use_gpu)
             results = run_tasks(layers.run_layer_task, tasks, gpus)
             shown = with_progress("Labelling depth", results, len(tasks))

@@ -7,6 +7,7 @@ from typing import Any
 from raydehaze.data import dataset
 from raydehaze.data.dataset import SPLITS, DatasetRef, open_dataset
 from raydehaze.data.feed import prefetch
+from raydehaze.data.loading import read_match
 from raydehaze.data.sources import scan
 from raydehaze.errors import UserError, suggest
 from raydehaze.evaluation.metrics import PROTOCOL, mean_scores, score
@@ -56,4 +57,7 @@ def _readers(location: Location) -> list[tuple[str, _Reader]]:
         return [(pair.split, functools.partial(prepared.read, pair)) for pair in prepared.pairs]
     source = scan(location)
     matches = source.pairing.matches
-    return [(match.split or "train", functools.partial(source.read, match)) for match in matches]
+    return [
+        (match.split or "train", functools.partial(read_match, match, source.files))
+        for match in matches
+    ]

@@ -6,7 +6,7 @@ from typing import Any
 from raydehaze.config.fields import to_plain
 from raydehaze.config.files import shipped
 from raydehaze.data import dataset
-from raydehaze.data.sources import scan
+from raydehaze.data.sources import is_table, scan
 from raydehaze.errors import UserError
 from raydehaze.evaluation.cost import count_macs, count_parameters
 from raydehaze.inference import bundle
@@ -15,6 +15,7 @@ from raydehaze.models.base import Model
 from raydehaze.recipes import RECIPES, load_config
 from raydehaze.storage import Location, stored_kind
 from raydehaze.workflows.models import is_registered, load_bundle
+from raydehaze.workflows.prepare import describe_dataset
 
 
 def inspect(target: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -29,7 +30,7 @@ def inspect(target: str, overrides: Mapping[str, Any] | None = None) -> dict[str
         details = {"provenance": loaded.provenance, "config": loaded.config}
         return {"kind": "model", **_cost(loaded.model), **details}
     if kind == dataset.KIND:
-        return dataset.read_dataset_manifest(Location.of(target))
+        return describe_dataset(Location.of(target))
     pairing = scan(Location.of(target)).pairing
     return {"kind": "images", "pairs": len(pairing.matches), "orphans": pairing.orphans}
 
@@ -37,8 +38,10 @@ def inspect(target: str, overrides: Mapping[str, Any] | None = None) -> dict[str
 def _kind(target: str) -> str:
     if is_registered(target) or target in BASELINES:
         return bundle.KIND
-    if target in shipped("presets") or (location := Location.of(target)).is_file():
+    if target in shipped("presets"):
         return "config"
+    if (location := Location.of(target)).is_file():
+        return "images" if is_table(location) else "config"
     # Nothing there at all is most likely a misspelt preset.
     return stored_kind(location) or ("images" if "/" in target or location.files() else "config")
 

@@ -12,15 +12,18 @@ from raydehaze.config.schema import check_name
 from raydehaze.errors import UserError, suggest
 from raydehaze.recipes import load_config
 from raydehaze.storage import Location
+from raydehaze.workflows.curate import curate
 from raydehaze.workflows.dehaze import dehaze
 from raydehaze.workflows.evaluate import evaluate
+from raydehaze.workflows.photos import photos
 from raydehaze.workflows.prepare import prepare
-from raydehaze.workflows.samples import samples
+from raydehaze.workflows.synthesize import synthesize
 from raydehaze.workflows.train import train
 from raydehaze.workflows.tune import tune
 
 VERBS: dict[str, Callable[..., dict[str, Any]]] = {
-    function.__name__: function for function in (samples, prepare, train, tune, evaluate, dehaze)
+    function.__name__: function
+    for function in (photos, synthesize, curate, prepare, train, tune, evaluate, dehaze)
 }
 _CONFIGURED = {"train": ("config", "presets"), "tune": ("space", "tune_spaces")}
 _LATER = "<a later result>"

@@ -1,51 +1,76 @@
-"""`prepare`: image pairs become Parquet shards."""
+"""`prepare`: image pairs become Parquet shards and a data report."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
-from raydehaze.cluster import session
-from raydehaze.cluster.access import require_readable_everywhere, require_writable_everywhere
-from raydehaze.cluster.data import run_tasks
 from raydehaze.data import dataset, preparation
 from raydehaze.data.dataset import DatasetRef, read_dataset_manifest
+from raydehaze.data.report import read_findings, warnings_in
+from raydehaze.data.shard_tasks import plan_shards, run_shard
 from raydehaze.data.sources import Source, scan
-from raydehaze.errors import UserError, abridge
-from raydehaze.storage import MANIFEST, Location, digest, stored_kind
-from raydehaze.workflows.progress import console, with_progress
+from raydehaze.errors import UserError
+from raydehaze.storage import MANIFEST, Location, stored_kind
+from raydehaze.workflows.progress import console
+from raydehaze.workflows.tasks import spread
+
+BYTES_WORTH_RAY = 1 << 30
 
 
-def prepare(source: str, out: str, *, skip_bad: bool = False) -> dict[str, Any]:
-    """Does nothing if `out` already holds this source as it is now."""
-    found, folder = scan(Location.of(source)), Location.of(out)
+def prepare(
+    source: Sequence[str] = (),
+    out: str = "",
+    *,
+    hazy: str | None = None,
+    clear: str | None = None,
+    depth: str | None = None,
+    masks: str | None = None,
+    test: Sequence[str] = (),
+    validation: Sequence[str] = (),
+    skip_bad: bool = False,
+) -> dict[str, Any]:
+    """`source` is one or more folders or CSV files. `test` and `validation` are name patterns."""
+    roots = [Location.of(each) for each in ([source] if isinstance(source, str) else source)]
+    given = {"hazy": hazy, "clear": clear, "depth": depth, "mask": masks}
+    folders = {role: Location.of(path) for role, path in given.items() if path}
+    if not hazy and (folders or not roots):
+        raise UserError(
+            "Give a SOURCE, or --hazy FOLDER with any of --clear, --depth and --masks beside it."
+        )
+    folder = Location.of(out)
+    found = scan(*roots, folders=folders, splits={"validation": validation, "test": test})
     if not _is_current(found, folder, skip_bad):
-        _refuse_foreign_files(folder)
+        preparation.refuse_foreign_files(folder)
         _write(found, folder, skip_bad)
     return describe_dataset(folder)
 
 
 def describe_dataset(folder: Location) -> dict[str, Any]:
-    return {"dataset": folder.uri, **read_dataset_manifest(folder)}
+    described = {"dataset": folder.uri, **read_dataset_manifest(folder), **read_findings(folder)}
+    return described | {"warnings": warnings_in(described)}
 
 
 def find_data(data: Location) -> DatasetRef | Source:
     return DatasetRef.at(data) if stored_kind(data) == dataset.KIND else scan(data)
 
 
-def require_access(data: DatasetRef | Source, results: Location) -> None:
-    require_writable_everywhere(results)
+def sample_files(data: DatasetRef | Source) -> list[Location]:
+    """A node that can read these can read the data."""
     if isinstance(data, DatasetRef):
-        require_readable_everywhere(data.folder / MANIFEST, data.folder)
-    else:
-        require_readable_everywhere(data.root / next(iter(data.files)), data.root)
+        return [data.folder / MANIFEST]
+    by_folder = {file.location.parent: file.location for file in data.files.values()}
+    return list(by_folder.values())[:: 1 + len(by_folder) // 8]
 
 
 def ensure_prepared(source: DatasetRef | Source, storage: Location) -> DatasetRef:
-    """Prepared shards as they are; a plain folder through a copy that is kept under `storage`."""
+    """Prepared shards as they are; a plain source through a copy that is kept under `storage`."""
     if isinstance(source, DatasetRef):
         return source
     folder = storage / "datasets" / source.stamp
     if not _is_current(source, folder, skip_bad=False):
         _write(source, folder, skip_bad=False)
+        if warnings := (described := describe_dataset(folder))["warnings"]:
+            console.print("\n".join([*warnings, f"See {described['report']}"]))
     return DatasetRef.at(folder)
 
 
@@ -56,38 +81,22 @@ def _is_current(source: Source, folder: Location, skip_bad: bool) -> bool:
     return manifest["source_stamp"] == source.stamp and (skip_bad or not manifest["skipped"])
 
 
-def _refuse_foreign_files(folder: Location) -> None:
-    if folder.is_file():
-        raise UserError(f"{folder} is a file. Give a new or empty folder.")
-    names = [file.name for file in folder.files()]
-    if stored_kind(folder) == dataset.KIND:
-        names.remove(MANIFEST)
-    if foreign := [name for name in names if not preparation.is_own_file(name)]:
-        raise UserError(
-            f"{folder} holds other files ({abridge(foreign, 3)}). Give an empty folder."
-        )
-
-
 def _write(source: Source, folder: Location, skip_bad: bool) -> None:
     """New shards go beside any old ones, so a failure leaves the old dataset whole."""
     folder.check_writable()
-    if orphans := source.pairing.orphans:
-        console.print(f"{len(orphans)} image(s) are in no pair: {abridge(orphans, 3)}")
-    edition = digest([source.stamp, skip_bad])[:8]  # Two runs at once write the same files.
-    tasks = list(preparation.plan_shards(source, folder, edition, skip_bad))
-    with session.scope():
-        session.connect()
-        require_access(source, folder)
-        results = []
-        try:
-            with closing(run_tasks(preparation.run_shard, tasks)) as running:
-                for result in with_progress("Preparing", running, len(tasks)):
-                    results.append(result)
-                    if not skip_bad:
-                        preparation.refuse_problems(result.problems)
-            if not _is_current(source, folder, skip_bad):
-                preparation.finish(source, folder, results)
-                preparation.drop_other_editions(folder, edition)
-        except UserError:
-            (folder / preparation.SHARDS / edition).delete()
-            raise
+    tasks = list(plan_shards(source, folder))
+    results, left = preparation.sort_out(folder, tasks)
+    if results and left:
+        console.print(f"{len(results)} of {len(tasks)} shards are done already.")
+    is_large = sum(file.size for task in left for file in task.files.values()) > BYTES_WORTH_RAY
+    running = spread(
+        "Preparing", run_shard, left, is_large=is_large, reads=sample_files(source), writes=folder
+    )
+    with closing(running):
+        for result in running:
+            results.append(result)
+            if not skip_bad:
+                preparation.refuse_problems(result.problems)
+    if not _is_current(source, folder, skip_bad):  # Another run may have been quicker.
+        preparation.finish(source, folder, results)
+        preparation.drop_other_shards(folder, tasks)

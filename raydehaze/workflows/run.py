@@ -5,8 +5,9 @@ import typing
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from raydehaze.cluster import session
-from raydehaze.config.fields import convert, flatten, to_plain
+from raydehaze.cluster.scope import cluster_scope
+from raydehaze.config.fields import Typed, convert, flatten, to_plain
+from raydehaze.data.sources import is_table, scan
 from raydehaze.errors import UserError, suggest
 from raydehaze.inference.baselines import BASELINES
 from raydehaze.recipes import load_config
@@ -18,7 +19,10 @@ from raydehaze.workflows.pipeline import VERBS, Stage, load_pipeline, resolve
 from raydehaze.workflows.progress import console
 from raydehaze.workflows.run_record import safe_name
 
-_INPUTS = ("source", "data", "images", "model", "models", "data.uri", "train.init_from")
+_INPUTS = (
+    *("source", "hazy", "clear", "depth", "masks", "depth_maps", "frames", "images"),
+    *("data", "model", "models", "data.uri", "train.init_from"),
+)
 _OUTPUTS = ("out", "dataset", "bundle", "model")
 
 
@@ -28,7 +32,7 @@ def run(pipeline: str, overrides: Mapping[str, Any] | None = None) -> dict[str, 
     folder = (Location.of(storage) if storage else home()) / "pipelines" / loaded.name
     known = dict(loaded.params)
     stages: list[dict[str, Any]] = []
-    with session.scope():
+    with cluster_scope():
         for stage in loaded.stages:
             lookup = functools.partial(_lookup, known | {"folder": (folder / stage.name).uri})
             arguments = resolve(stage.arguments, lookup)
@@ -72,11 +76,19 @@ def _run_stage(pipeline: str, stage: Stage, folder: Location) -> tuple[dict[str,
 
 def _typed(stage: Stage) -> dict[str, Any]:
     kinds = typing.get_type_hints(VERBS[stage.verb])
-    kinds |= {name: tuple[str, ...] for name, kind in kinds.items() if kind == Sequence[str]}
-    return {
-        name: convert(f"{stage.name}.{name}", value, kinds[name])
-        for name, value in stage.arguments.items()
-    }
+    arguments = {}
+    for name, value in stage.arguments.items():
+        kind = kinds[name]
+        if kind == Sequence[str]:
+            kind, value = tuple[str, ...], _as_list(value)
+        arguments[name] = convert(f"{stage.name}.{name}", value, kind)
+    return arguments
+
+
+def _as_list(value: Any) -> Any:
+    """One text stands for a list of one, unless it was typed as [a, b]."""
+    is_list = not isinstance(value, str) or (isinstance(value, Typed) and value.startswith("["))
+    return value if is_list else [str(value)]
 
 
 def _stamps(values: Mapping[str, Any], keys: Sequence[str]) -> list[str]:
@@ -87,7 +99,15 @@ def _stamps(values: Mapping[str, Any], keys: Sequence[str]) -> list[str]:
 
 def _stamp(name: str) -> str:
     if not is_registered(name):
-        return name if name in BASELINES else Location.of(name).stamp()
+        location = Location.of(name)
+        # A table's images lie elsewhere.
+        return (
+            name
+            if name in BASELINES
+            else scan(location).stamp
+            if is_table(location)
+            else location.stamp()
+        )
     try:
         return pin(name)
     except UserError:

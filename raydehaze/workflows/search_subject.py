@@ -78,8 +78,9 @@ class Subject:
 
     def work(self, job: Job, workers: Workers) -> Work:
         if isinstance(config := job.config, HarmoConfig) and self.trained:
-            most = config.train.validation_images
-            work = partial(try_sampler, job.inputs["model"], config.sampler, job.dataset, most)
+            work = partial(
+                try_sampler, job.inputs["model"], config.sampler, job.dataset, config.train
+            )
             return partial(run_here, work, workers)
         job = replace(job, validations=self.space.search.checks)
         if workers.count == 1:

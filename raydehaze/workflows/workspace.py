@@ -7,10 +7,13 @@ from typing import Any
 
 from raydehaze.claim import claim_run
 from raydehaze.cluster import session
+from raydehaze.cluster.access import require_access
 from raydehaze.cluster.resources import plan_workers
+from raydehaze.cluster.scope import cluster_scope
 from raydehaze.config.fields import to_plain
 from raydehaze.config.schema import Config
 from raydehaze.data.dataset import DatasetRef, read_dataset_manifest
+from raydehaze.data.sources import Source
 from raydehaze.errors import UserError
 from raydehaze.inference.bundle import Bundle
 from raydehaze.recipes import RECIPES
@@ -19,7 +22,7 @@ from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import open_client
 from raydehaze.training.job import Job
 from raydehaze.workflows.models import load_bundle
-from raydehaze.workflows.prepare import ensure_prepared, find_data, require_access
+from raydehaze.workflows.prepare import ensure_prepared, find_data, sample_files
 from raydehaze.workflows.run_record import RunRecord, code_version, identity
 
 
@@ -37,17 +40,17 @@ class Workspace:
         self.config, self.name, self._data = config, str(config.run.name), data_location(config)
         self.storage = Location.of(config.run.storage) if config.run.storage else home()
         self.folder = self.storage / kind / self.name
+        self._found = _trainable(find_data(self._data))
         self.storage.check_writable()
         self.record = RunRecord(self.folder)
         self._identity = identity(config) | dict(also_fixed)
         self.record.require_same(self._identity)
         self._initial = None if self.record.values else _initial_bundle(config)
         self._client = open_client()
-        self._found = find_data(self._data)
 
     @contextmanager
     def open(self, needs_cluster: bool) -> Iterator[tuple[Job, TrackedRun]]:
-        with session.scope():
+        with cluster_scope():
             if needs_cluster:
                 self._check_cluster()
             dataset = ensure_prepared(self._found, self.storage)
@@ -72,10 +75,21 @@ class Workspace:
     def _check_cluster(self) -> None:
         session.connect()
         nodes = len(session.live_nodes())
-        require_access(self._found, self.storage)  # Before any node is started for the run.
+        require_access(
+            sample_files(self._found), self.storage
+        )  # Before any node is started for the run.
         plan_workers(self.config)
         if len(session.live_nodes()) != nodes:
-            require_access(self._found, self.storage)
+            require_access(sample_files(self._found), self.storage)
+
+
+def _trainable(data: DatasetRef | Source) -> DatasetRef | Source:
+    if isinstance(data, Source) and not any(match.clear for match in data.pairing.matches):
+        raise UserError(
+            f"{data.label} has no clear images, so it can be scored but not trained on. Name "
+            "pairs like hazy/1.png and clear/1.png, or make them with `synthesize`."
+        )
+    return data
 
 
 def _initial_bundle(config: Config) -> Bundle | None:

@@ -96,7 +96,7 @@ def test_every_node_must_reach_the_storage(sandbox, tmp_path):
 def test_a_wrong_token_or_address_is_named(sandbox):
     wrong = command("submit", "--show", "any", env=os.environ | {"RAY_AUTH_TOKEN": "guess"})
     assert (wrong.returncode, "RAY_AUTH_TOKEN" in wrong.stderr) == (2, True)
-    other = command("submit", "--show", "any", "--address", os.environ["AWS_ENDPOINT_URL"])
+    other = command("submit", "--show", "any", "--address", os.environ["MLFLOW_TRACKING_URI"])
     assert (other.returncode, "No Ray Jobs server" in other.stderr) == (2, True)
 
 

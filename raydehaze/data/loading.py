@@ -1,0 +1,70 @@
+"""Reads one match from its source files, as images of one size."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raydehaze.data.pairing import Match
+from raydehaze.data.sources import SourceFile
+from raydehaze.errors import UserError
+from raydehaze.imaging.alignment import find_shift
+from raydehaze.imaging.files import Pixels, decode, decode_map
+
+_SOTS_CLEAR, _SOTS_HAZY = (480, 640), (460, 620)
+_MOST_BORDER = 32
+
+
+def read_match(match: Match, files: Mapping[str, SourceFile]) -> dict[str, Pixels]:
+    """`hazy`, and `clear` and `mask` if it has them."""
+    images = {"hazy": decode(files[match.hazy].location.read(), match.hazy)}
+    if match.clear:
+        clear = decode(files[match.clear].location.read(), match.clear)
+        images["clear"] = align(clear, images["hazy"], match)
+    if match.mask:
+        images["mask"] = decode_mask(files[match.mask].location.read(), images["hazy"], match)
+    return images
+
+
+def crop_border(image: NDArray[Any], size: tuple[int, ...]) -> NDArray[Any]:
+    """Without a narrow border of equal width all round, if that brings it to `size`."""
+    rows, columns = len(image) - size[0], image.shape[1] - size[1]
+    if rows != columns or rows % 2 or not 0 < rows <= 2 * _MOST_BORDER:
+        return image
+    return image[rows // 2 : -rows // 2, rows // 2 : -rows // 2]
+
+
+def align(clear: Pixels, hazy: Pixels, match: Match, may_crop: bool = True) -> Pixels:
+    """The clear image at the hazy one's size. SOTS's sizes, or the pixels, confirm a crop."""
+    if clear.shape == hazy.shape:
+        return clear
+    if may_crop and (cropped := crop_border(clear, hazy.shape)).shape == hazy.shape:
+        if (clear.shape[:2], hazy.shape[:2]) == (_SOTS_CLEAR, _SOTS_HAZY):
+            return cropped
+        if _lines_up(hazy, cropped):
+            return cropped
+    raise _other_size(match.clear, clear, match.hazy, hazy)
+
+
+def _lines_up(hazy: Pixels, clear: Pixels) -> bool:
+    """In two corners, because a resized copy lines up in the middle too."""
+    rows, columns = len(hazy) // 2, hazy.shape[1] // 2
+    corners = np.s_[:rows, :columns], np.s_[rows:, columns:]
+    shifts = [find_shift(hazy[corner], clear[corner]) for corner in corners]
+    return all(shift and shift.is_sure and shift.distance < 0.3 for shift in shifts)
+
+
+def decode_mask(data: bytes, hazy: Pixels, match: Match) -> Pixels:
+    """HxWx1: 255 where the pair is scored, and 0 elsewhere."""
+    values = crop_border(decode_map(data, str(match.mask)), hazy.shape)
+    if values.shape != hazy.shape[:2]:
+        raise _other_size(match.mask, values, match.hazy, hazy)
+    return (values > values.max() / 2).astype(np.uint8)[..., None] * 255
+
+
+def _other_size(name: str | None, image: NDArray[Any], hazy_name: str, hazy: Pixels) -> UserError:
+    return UserError(
+        f"{hazy_name} is {hazy.shape[1]}x{hazy.shape[0]} but {name} is "
+        f"{image.shape[1]}x{image.shape[0]}; a pair must have one size"
+    )

@@ -1,0 +1,129 @@
+"""`curate`: pairs from a fixed camera, and the reason for each frame that is left out."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from pathlib import PurePosixPath
+from typing import Any
+
+from raydehaze.cluster.scope import cluster_scope
+from raydehaze.data import curation
+from raydehaze.data.curation import Frame, Limits
+from raydehaze.data.sources import list_images
+from raydehaze.data.timestamps import camera_of
+from raydehaze.errors import UserError
+from raydehaze.imaging.appearance import GRADES, grade
+from raydehaze.imaging.files import decode, encode
+from raydehaze.pages import spreadsheet
+from raydehaze.storage import Location
+from raydehaze.workflows.outputs import check_output, reserve_output
+from raydehaze.workflows.tasks import spread
+
+_TABLE = "curation.csv"
+_COLUMNS = (
+    "frame",
+    "outcome",
+    "reason",
+    "time",
+    "reference",
+    "down",
+    "right",
+    "density",
+    "grade",
+    "file",
+)
+_FRAMES_WORTH_RAY, _CALLS_A_TASK = 5000, 8
+
+
+def curate(
+    frames: str,
+    out: str,
+    *,
+    max_hours: float = Limits.hours,
+    max_shift: float = Limits.shift,
+    max_moved: float = Limits.moved,
+) -> dict[str, Any]:
+    root, folder = Location.of(frames), Location.of(out)
+    limits = Limits(max_hours, max_shift, max_moved)
+    if not (max_hours > 0 and 0 <= max_shift < 0.25 and 0 <= max_moved <= 1):
+        raise UserError("--max-hours must be above 0, --max-shift below 0.25, --max-moved 0 to 1.")
+    names = [file.name for file in list_images(root)]
+    check_output(folder, [root])
+
+    def each(label: str, work: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+        tasks = [calls[i : i + _CALLS_A_TASK] for i in range(0, len(calls), _CALLS_A_TASK)]
+        results = spread(
+            label,
+            functools.partial(_call_all, work),
+            tasks,
+            is_large=len(names) > _FRAMES_WORTH_RAY,
+            reads=[root / names[0]],
+            writes=folder,
+        )
+        return [result for part in results for result in part]
+
+    with cluster_scope():
+        read = each("Reading", curation.read_frame, [(root, name) for name in names])
+        chosen = list(curation.choose_references(read, limits))
+        judged = each("Pairing", curation.pair_frame, [(root, limits, *c) for c in chosen if c[1]])
+        judged += [frame for frame, references in chosen if not references]
+        judged.sort(key=lambda frame: frame.name)
+        files, crops = _plan_files(judged)
+        reserve_output(folder, [_TABLE, *files.values()])
+        each(
+            "Writing", _write, [(root / name, folder / files[name], *crops[name]) for name in files]
+        )
+    rows = [_row(frame, files.get(frame.name)) for frame in judged]
+    (folder / _TABLE).write(spreadsheet(_COLUMNS, rows))
+    grades = Counter(row.get("grade") for row in rows)
+    reasons = (row["reason"].partition(":")[0] for row in rows if row["outcome"] == "dropped")
+    return {
+        "out": folder.uri,
+        "pairs": sum(frame.outcome == "paired" for frame in judged),
+        "references": sum(row["outcome"] == "reference" for row in rows),
+        "grades": {name: grades[name] for name in GRADES},
+        "dropped": dict(Counter(reasons).most_common()),
+        "table": (folder / _TABLE).uri,
+        "frames": rows,
+    }
+
+
+def _call_all(work: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+    return [work(*arguments) for arguments in calls]
+
+
+def _plan_files(frames: list[Frame]) -> tuple[dict[str, str], dict[str, Any]]:
+    """Each kept frame's file and crop. A reference has one crop, so its pairs stay one scene."""
+    groups: dict[Frame, list[Frame]] = {}
+    for frame in frames:
+        if frame.outcome == "paired" and frame.reference:
+            groups.setdefault(frame.reference, []).append(frame)
+    files, crops = {}, dict[str, Any]()
+    for number, (reference, members) in enumerate(groups.items()):
+        camera, area = PurePosixPath(camera_of(reference.name)), curation.common_area(members)
+        key = f"{reference.time:%Y%m%dT%H%M}.{number}"
+        files[reference.name], crops[reference.name] = f"{camera / 'clear' / key}.png", (area, None)
+        for place, frame in enumerate(members):
+            path = (
+                camera / "hazy" / grade(frame.density) / f"{key}_{frame.time:%dT%H%M}.{place}.png"
+            )
+            files[frame.name], crops[frame.name] = path.as_posix(), (area, frame)
+    return files, crops
+
+
+def _write(source: Location, target: Location, area: Any, frame: Frame | None) -> None:
+    target.write(encode(curation.cut(decode(source.read(), source.uri), area, frame), target.name))
+
+
+def _row(frame: Frame, file: str | None) -> dict[str, Any]:
+    if frame.outcome == "reference" and not file:
+        frame = frame.dropped("clear: no hazy frame pairs with it")
+    row: dict[str, Any] = {"frame": frame.name, "outcome": frame.outcome, "reason": frame.reason}
+    row |= {"time": frame.time.isoformat(" ") if frame.time > datetime.min else None, "file": file}
+    if frame.reference:
+        row |= {"reference": frame.reference.name}
+        row |= {"down": round(frame.down, 2), "right": round(frame.right, 2)}
+    if frame.outcome == "paired":
+        row |= {"density": round(frame.density, 3), "grade": grade(frame.density)}
+    return row

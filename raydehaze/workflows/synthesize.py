@@ -1,0 +1,140 @@
+"""`synthesize`: pairs from clear photos, by the scattering model."""
+
+import functools
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from raydehaze.data.pairing import pair_files
+from raydehaze.data.sources import list_images
+from raydehaze.errors import UserError
+from raydehaze.imaging.files import Pixels, decode, encode
+from raydehaze.imaging.scattering import Field, Haze, Weather, add_haze
+from raydehaze.pages import spreadsheet
+from raydehaze.storage import Location
+from raydehaze.workflows.outputs import check_output, reserve_output
+from raydehaze.workflows.tasks import spread
+
+_TABLE = "haze.csv"
+_COLUMNS = ("hazy", "clear", "source", "density", "red", "green", "blue", "noise")
+_BYTES_WORTH_RAY, _PHOTOS_A_TASK = 200 << 20, 4
+
+
+@dataclass(frozen=True)
+class _Photo:
+    name: str
+    file: Location
+    clear: str
+    hazy: list[str]
+    depth: Callable[[Pixels], Field] | None
+
+
+def synthesize(
+    clear: str,
+    out: str,
+    *,
+    variants: int = 4,
+    depth_maps: str | None = None,
+    depth_model: str | None = None,
+    inverse: bool = False,
+    density: tuple[float, float] = Weather.density,
+    tint: float = Weather.tint,
+    unevenness: float = Weather.unevenness,
+    noise: float = Weather.noise,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Unreadable photos are listed under `failed`, and the rest are finished."""
+    root, folder = Location.of(clear), Location.of(out)
+    weather = Weather(density, tint, unevenness, noise)
+    if not 1 <= variants <= 1000 or seed < 0:
+        raise UserError("--variants must be from 1 to 1000, and --seed at least 0.")
+    maps = Location.of(depth_maps) if depth_maps else None
+    files = [file for file in list_images(root) if not (maps and maps.holds(root / file.name))]
+    names = [file.name for file in files]
+    depths = _depth_sources(names, maps, depth_model, inverse)
+    check_output(folder, [root, *filter(None, [maps])])
+    photos = [
+        _Photo(name, root / name, *outputs, depth)
+        for name, outputs, depth in zip(names, _output_names(names, variants), depths, strict=True)
+    ]
+    reserve_output(folder, [_TABLE, *(name for p in photos for name in (p.clear, *p.hazy))])
+    results = spread(
+        "Adding haze",
+        functools.partial(_synthesize_some, folder, weather, seed),
+        [photos[i : i + _PHOTOS_A_TASK] for i in range(0, len(photos), _PHOTOS_A_TASK)],
+        is_large=variants * sum(file.size for file in files) > _BYTES_WORTH_RAY,
+        reads=[photos[0].file],
+        writes=folder,
+        threads=1 if depth_model else 4,
+        wants_gpu=bool(depth_model),
+    )
+    made = [each for result in results for each in result]
+    rows = sorted((row for row in made if isinstance(row, dict)), key=lambda row: row["hazy"])
+    (folder / _TABLE).write(spreadsheet(_COLUMNS, rows))
+    failed = sorted(each for each in made if isinstance(each, str))
+    return {"out": folder.uri, "pairs": len(rows), "failed": failed}
+
+
+def _depth_sources(
+    names: list[str], maps: Location | None, model: str | None, inverse: bool
+) -> Sequence[Callable[[Pixels], Field] | None]:
+    if not (maps or model):
+        return [None] * len(names)
+    if maps and model:
+        raise UserError("Give --depth-maps or --depth-model, not both.")
+    from raydehaze.workflows import photo_depth  # Only these need torch.
+
+    if maps:
+        return photo_depth.from_maps(names, maps, inverse)
+    return [photo_depth.from_model(str(model), inverse)] * len(names)
+
+
+def _output_names(names: list[str], variants: int) -> list[tuple[str, list[str]]]:
+    """The photos' own names if those pair up rightly, which `a.jpg` and `a_1.jpg` would not."""
+
+    def named(stems: list[str]) -> list[tuple[str, list[str]]]:
+        return [
+            (
+                (path.parent / "clear" / f"{stem}.png").as_posix(),
+                [(path.parent / "hazy" / f"{stem}_{n}.png").as_posix() for n in range(variants)],
+            )
+            for path, stem in zip(paths, stems, strict=True)
+        ]
+
+    paths = [PurePosixPath(name) for name in names]
+    own = named([path.stem for path in paths])
+    wanted = sorted((hazy, clear) for clear, hazy_names in own for hazy in hazy_names)
+    try:
+        found = pair_files({name for pair in wanted for name in pair}).matches
+    except UserError:
+        found = []
+    if [(match.hazy, match.clear) for match in found] == wanted:
+        return own
+    return named([f"{number:06}" for number in range(len(names))])
+
+
+def _synthesize_some(
+    folder: Location, weather: Weather, seed: int, photos: list[_Photo]
+) -> list[dict[str, Any] | str]:
+    """A row for each pair, or the reason why a photo has none."""
+    made: list[dict[str, Any] | str] = []
+    for photo in photos:
+        try:
+            clear = decode(photo.file.read(), photo.name)
+            depth = photo.depth(clear) if photo.depth else None
+        except UserError as error:
+            made.append(str(error))
+            continue
+        (folder / photo.clear).write(encode(clear, photo.clear))
+        for number, name in enumerate(photo.hazy):
+            # By name, so that a photo's haze does not depend on which others there are.
+            random = np.random.default_rng([seed, zlib.crc32(photo.name.encode()), number])
+            haze = Haze.draw(weather, random)
+            (folder / name).write(encode(add_haze(clear, haze, random, depth), name))
+            values = np.round([haze.density, *haze.airlight, haze.noise], 4).tolist()
+            made.append(dict(zip(_COLUMNS, [name, photo.clear, photo.name, *values], strict=True)))
+    return made
