@@ -7,7 +7,7 @@ setup: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,depth]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,depth,detection,onnx,video]'
 	touch $@
 
 demo: setup

@@ -28,11 +28,11 @@ CROP, BATCH, SECONDS = 256, 16, 8
 SETS = {
     (620, 460): (200, 10),
     (1600, 1200): (300, 1),
-}  # Scenes and variants, as in ITS and NH-HAZE.
+}  # Scenes, and variants of each.
 
 
 class PngPairs(torch.utils.data.Dataset):
-    """What dehazing repositories do, except that it leaves the pixels as bytes, which is quicker."""
+    """What dehazing repositories do, but it leaves the pixels as bytes, which is quicker."""
 
     def __init__(self, folder: Path) -> None:
         self.files = sorted(folder.glob("hazy/*.png"))
@@ -70,7 +70,7 @@ def loader_rate(folder: Path) -> float:
 
 
 def feed_rate(dataset: DatasetRef, passes: int) -> float:
-    """After that many passes over the pairs, and at least until the segments have their full size."""
+    """After that many passes over the pairs, and once the segments have their full size."""
     feed = Feed(dataset, ("hazy", "clear"), DataConfig(crop=CROP), 0, BATCH)
     pairs = len(open_dataset(dataset).splits["train"])
     stream = stream_batches(feed, 0, None)

@@ -22,11 +22,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # Its tracebacks can show local variables, and so secrets.
 )
 
-_MODEL_HELP = "A bundle folder or URI, models:/NAME/VERSION, models:/NAME@ALIAS, or hazy."
+_MODEL_HELP = "A bundle folder or URI, models:/NAME/VERSION, models:/NAME@ALIAS, dcp or hazy."
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)
 ]
+Workers = Annotated[int | None, typer.Option(help="Use Ray Data, with at most this many actors.")]
+Realtime = Annotated[bool, typer.Option("--realtime", help="Run the network on a small copy.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[str, typer.Option(help="auto, fp32 or bf16.")]
 
@@ -156,11 +158,20 @@ def tune(
 
 @app.command()
 def evaluate(
-    models: Annotated[list[str], typer.Argument(help=_MODEL_HELP)],
-    data: Annotated[str, typer.Option(help="Image pairs or prepared shards.")],
+    models: Annotated[list[str], typer.Argument(help=f"{_MODEL_HELP} Or a folder of results.")],
+    data: Annotated[str, typer.Option(help="Image pairs, hazy images or prepared shards.")],
     split: Annotated[
         str | None, typer.Option(help="train, validation, test or all. By default test, if any.")
     ] = None,
+    protocol: Annotated[str, typer.Option(help="rgb or luma, then +cropN, +ssim256.")] = "rgb",
+    names: Annotated[list[str] | None, typer.Option("--name", help="One for each model.")] = None,
+    out: Annotated[str | None, typer.Option(help="A folder for the report and the CSV.")] = None,
+    detector: Annotated[str | None, typer.Option(help="A transformers detector, for mAP.")] = None,
+    boxes: Annotated[str | None, typer.Option(help="VOC files. By default, in --data.")] = None,
+    track: Annotated[bool, typer.Option(help="Log registered models' scores to MLflow.")] = True,
+    workers: Workers = None,
+    batch_size: Annotated[int | None, typer.Option(help="Images in a task. [2]")] = None,
+    realtime: Realtime = False,
     device: Device = "auto",
     precision: Precision = "auto",
     as_json: Json = False,

@@ -9,6 +9,17 @@ import yaml
 from raydehaze.errors import abridge
 
 Result = dict[str, Any]
+_SCORE_COLUMNS = {  # Title, unit and decimals.
+    "images": ("Images", 1, 0),
+    "psnr": ("PSNR", 1, 2),
+    "ssim": ("SSIM", 1, 3),
+    "fade": ("FADE", 1, 3),
+    "niqe": ("NIQE", 1, 3),
+    "map": ("mAP", 1, 3),
+    "parameters": ("Params (M)", 1e6, 2),
+    "macs": ("GMAC", 1e9, 1),
+    "latency": ("ms", 1e-3, 0),
+}
 
 
 def _prepare(result: Result) -> str:
@@ -80,12 +91,26 @@ def _mlflow(result: Result) -> str:
 
 
 def _evaluate(result: Result) -> str:
-    width = max(len("Model"), *(len(row["model"]) for row in result["results"]))
-    lines = [f"{'Model':{width}}  Images    PSNR    SSIM   ({result['split']} pairs)"]
-    for row in result["results"]:
-        ssim = "-" if row["ssim"] is None else f"{row['ssim']:.3f}"
-        lines.append(f"{row['model']:{width}}  {row['images']:6}  {row['psnr']:6.2f}  {ssim:>6}")
-    return "\n".join(lines)
+    rows = result["results"]
+    columns = [
+        [title, *(_cell(row.get(key), *form) for row in rows)]
+        for key, (title, *form) in _SCORE_COLUMNS.items()
+        if any(row.get(key) is not None for row in rows)
+    ]
+    names = ["Model", *(row["name"] for row in rows)]
+    lines = [
+        "  ".join(
+            [name.ljust(max(map(len, names))), *(c[n].rjust(max(map(len, c))) for c in columns)]
+        )
+        for n, name in enumerate(names)
+    ]
+    lines.append(f"Split: {result['split']}. Protocol: {result['protocol']}.")
+    lines += [f"Warning: {warning}" for warning in result["warnings"]]
+    return "\n".join(lines + [f"Report: {result['report']}"] * bool(result["report"]))
+
+
+def _cell(value: float | None, unit: Any, digits: Any) -> str:
+    return "-" if value is None else f"{value / unit:.{digits}f}"
 
 
 def _inspect(result: Result) -> str:

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import ray
 import ray.data
 
-from raydehaze.cluster.session import on_this_node
+from raydehaze.cluster.resources import count_places
+from raydehaze.cluster.session import this_node
 from raydehaze.data.cache import CacheSettings
 from raydehaze.data.feed import Batch, Feed
 from raydehaze.errors import UserError
@@ -23,6 +24,7 @@ R = TypeVar("R")
 
 _FIRST_SEGMENT_SAMPLES, _MOST_SEGMENT_SAMPLES, _MOST_SEGMENT_BYTES = 32, 512, 192 << 20
 _SEGMENTS_AHEAD = 2
+_MOST_BLOCKS = 10_000
 
 
 def _quiet(dataset: Any) -> Any:
@@ -32,25 +34,36 @@ def _quiet(dataset: Any) -> Any:
     return dataset
 
 
-def run_tasks(
-    work: Callable[[T], R], tasks: Sequence[T], gpus: float = 0
-) -> Generator[R, None, None]:
-    """`work` on each task across the cluster. Results come as they finish."""
+class _Runner:
+    def __init__(self, work: Callable[[Any], Any]) -> None:
+        self._work = work
 
-    def run(row: dict[str, bytes]) -> dict[str, bytes]:
+    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         expect_outages()
-        result: R | UserError
         try:
-            result = work(pickle.loads(row["task"]))
+            result = self._work(pickle.loads(row["task"]))
         except UserError as error:  # Ray would bury the message in tracebacks.
             result = error
         return {"result": pickle.dumps(result)}
 
+
+def run_tasks(
+    work: Callable[[T], R], tasks: Sequence[T], on_gpus: bool = False, actors: int | None = None
+) -> Generator[R, None, None]:
+    """`work` on each task across the cluster, in at most `actors` actors if that is given.
+
+    Results come as they finish.
+    """
     rows = [{"task": pickle.dumps(task)} for task in tasks]
-    results = _quiet(ray.data.from_items(rows, override_num_blocks=len(rows)))
-    batches = results.map(run, num_gpus=float(gpus)).iter_batches(
-        batch_size=None, prefetch_batches=0, batch_format="pyarrow"
-    )
+    queued = _quiet(ray.data.from_items(rows, override_num_blocks=min(len(rows), _MOST_BLOCKS)))
+    needs = {"num_cpus": 1, "num_gpus": int(on_gpus)}
+    if actors:
+        size = max(1, min(actors, len(rows), count_places(on_gpus)))
+        pool = ray.data.ActorPoolStrategy(min_size=1, max_size=size, initial_size=size)
+        results = queued.map(_Runner, fn_constructor_args=(work,), compute=pool, **needs)
+    else:
+        results = queued.map(lambda row: _Runner(work)(row), **needs)
+    batches = results.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow")
     for batch in batches:
         for result in map(pickle.loads, batch["result"].to_pylist()):
             if isinstance(result, UserError):
@@ -101,7 +114,7 @@ def _execute(feed: Feed, steps: range, readers: int) -> list[Batch]:
     # Beside the worker, so that pixels cross the network compressed. They reserve no CPU, because
     # they would wait for ever on a node whose workers hold them all.
     loaded = plan.map_batches(
-        _load, batch_size=None, fn_args=(feed,), num_cpus=0, scheduling_strategy=on_this_node()
+        _load, batch_size=None, fn_args=(feed,), num_cpus=0, label_selector=this_node()
     )
     return list(loaded.iter_batches(batch_size=None, prefetch_batches=0))
 

@@ -42,7 +42,7 @@ def _nodes(use_gpu: bool) -> list[tuple[int, int]]:
     return [(cpus, gpus) for cpus, gpus in sizes if cpus and (gpus or not use_gpu)]
 
 
-def _places(threads: int, use_gpu: bool, per_gpu: int = 1) -> int:
+def count_places(use_gpu: bool, threads: int = 1, per_gpu: int = 1) -> int:
     """How many workers the present nodes hold."""
     return sum(
         min(cpus // threads, gpus * per_gpu if use_gpu else cpus) for cpus, gpus in _nodes(use_gpu)
@@ -65,7 +65,9 @@ def plan_workers(config: Config) -> Workers:
     count = wanted.workers or (max(1, min(_gpus(), config.train.batch_size)) if use_gpu else 1)
     least = wanted.min_workers or count
     # The private cluster's workers share its cores, however many they are.
-    room = _places(least_threads, use_gpu) if not is_embedded() else _gpus() if use_gpu else least
+    room = (
+        count_places(use_gpu, least_threads) if not is_embedded() else _gpus() if use_gpu else least
+    )
     if room < least and not grow({"CPU": least_threads, "GPU": use_gpu}, least):
         raise UserError(
             f"This run needs {least} GPU(s), each with {least_threads} CPU(s), and the cluster "
@@ -85,8 +87,8 @@ def _fair_threads(count: int, use_gpu: bool) -> int:
     largest = max(cpus for cpus, _ in _nodes(use_gpu))
     # A quarter of a cluster's node is left for reading.
     most = _THREADS_BESIDE_A_GPU if use_gpu else largest if is_embedded() else largest * 3 // 4
-    placed = min(count, _places(1, use_gpu))
-    return next((each for each in range(most, 0, -1) if _places(each, use_gpu) >= placed), 1)
+    placed = min(count, count_places(use_gpu))
+    return next((each for each in range(most, 0, -1) if count_places(use_gpu, each) >= placed), 1)
 
 
 def plan_trials(config: Config, search: SearchConfig) -> TrialPlan:
@@ -96,7 +98,7 @@ def plan_trials(config: Config, search: SearchConfig) -> TrialPlan:
         raise UserError("search.trials_per_gpu needs cluster.workers=1: NCCL ranks cannot share.")
     # Side by side, one thread each gets more from a CPU than one trial with them all.
     threads = config.cluster.cpus_per_worker or 1
-    room = _places(threads, alone.use_gpu, search.trials_per_gpu) // count
+    room = count_places(alone.use_gpu, threads, search.trials_per_gpu) // count
     asked = min(search.concurrency or room, search.trials)
     if asked > room and grow(
         {"CPU": threads, "GPU": alone.reserved_gpus / search.trials_per_gpu}, asked * count

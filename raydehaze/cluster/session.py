@@ -41,8 +41,9 @@ def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
-def on_this_node() -> NodeAffinitySchedulingStrategy:
-    return on_node(ray.get_runtime_context().get_node_id())
+def this_node() -> dict[str, str]:
+    """As a label selector."""
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
 def live_nodes() -> list[dict[str, Any]]:

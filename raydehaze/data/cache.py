@@ -19,7 +19,7 @@ from raydehaze.imaging.files import Pixels
 from raydehaze.storage import Location, digest
 
 _TILED_SHARE = 0.5  # Of an image's raw bytes, roughly.
-_LEAST_FREE_SHARE, _ENOUGH_FREE_BYTES = 0.25, 100 << 30  # Kubernetes evicts pods at 10-15%.
+_LEAST_FREE_SHARE, _ENOUGH_FREE_BYTES = 0.2, 100 << 30  # Kubernetes evicts pods at 10-15%.
 _STALE_SECONDS = 24 * 3600
 
 
@@ -49,7 +49,7 @@ class TileCache:
         if row >= self._most_rows:
             return False
         disk = shutil.disk_usage(self._folder.parent)
-        return disk.free > min(_LEAST_FREE_SHARE * disk.total, _ENOUGH_FREE_BYTES)
+        return disk.free > min(_LEAST_FREE_SHARE * (disk.used + disk.free), _ENOUGH_FREE_BYTES)
 
     def add(self, row: int, tiles: bytes, offsets: ArrayLike) -> None:
         with contextlib.suppress(UserError):  # A full disk only makes reading slower.

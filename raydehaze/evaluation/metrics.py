@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.tensors import to_tensor
 
-PROTOCOL = "8-bit RGB, whole image, mean over images"
+Levels = NDArray[Any]  # HxWxC from 0 to 255, in whole numbers or not.
+Mask = NDArray[np.bool_]  # HxW
+
 MOST_PSNR = 100.0  # Identical images would score infinity.
 SSIM_WINDOW = 11
 _BAND_PIXELS = 1 << 17
@@ -38,21 +42,35 @@ def ssim_map(first: Tensor, second: Tensor) -> Tensor:
     return luminance * (2 * covariance + 0.03**2) / (variances + 0.03**2)
 
 
-def psnr(output: Pixels, clear: Pixels) -> float:
-    difference = np.subtract(output, clear, dtype=np.int16).ravel()
-    error = np.einsum("i,i", difference, difference, dtype=np.int64) / difference.size
-    return min(MOST_PSNR, 10 * math.log10(255**2 / error)) if error else MOST_PSNR
-
-
-def ssim(output: Pixels, clear: Pixels) -> float | None:
-    """None for an image smaller than the window. Works in bands, so memory stays flat."""
-    rows, columns = (side - SSIM_WINDOW + 1 for side in clear.shape[:2])
-    if min(rows, columns) < 1:
+def psnr(output: Levels, clear: Levels, inside: Mask | None = None) -> float | None:
+    """None if no pixel is inside."""
+    if inside is not None:
+        output, clear = output[inside], clear[inside]
+    if not clear.size:
         return None
-    height = max(4 * SSIM_WINDOW, _BAND_PIXELS // columns)
-    bands = (slice(top, top + height + SSIM_WINDOW - 1) for top in range(0, rows, height))
-    total = sum(ssim_map(to_tensor(output[b]), to_tensor(clear[b])).sum().item() for b in bands)
-    return total / (rows * columns * clear.shape[2])
+    is_whole = clear.dtype == np.uint8
+    difference = np.subtract(output, clear, dtype=np.int16 if is_whole else np.float32).ravel()
+    error = np.einsum("i,i", difference, difference, dtype=np.int64 if is_whole else np.float64)
+    return min(MOST_PSNR, 10 * math.log10(255**2 * clear.size / error)) if error else MOST_PSNR
+
+
+def ssim(output: Levels, clear: Levels, inside: Mask | None = None) -> float | None:
+    """None if no window fits with its centre inside. Works in bands, so memory stays flat."""
+    reach = SSIM_WINDOW // 2
+    rows, columns = (side - 2 * reach for side in clear.shape[:2])
+    centres = None if inside is None else inside[reach:-reach, reach:-reach]
+    if min(rows, columns) < 1 or not (
+        count := rows * columns if centres is None else centres.sum()
+    ):
+        return None
+    total, height = 0.0, max(4 * SSIM_WINDOW, _BAND_PIXELS // columns)
+    for top in range(0, rows, height):
+        band = slice(top, top + height + 2 * reach)
+        values = ssim_map(to_tensor(output[band]), to_tensor(clear[band]))
+        if centres is not None:
+            values *= torch.tensor(centres[top : top + height])
+        total += values.sum().item()
+    return total / int(count * clear.shape[2])
 
 
 def score(output: Pixels, clear: Pixels) -> dict[str, float]:

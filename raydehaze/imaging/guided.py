@@ -1,4 +1,4 @@
-"""Carries a correction made at a small size to the full-size image."""
+"""The guided filter (He, Sun and Tang, 2013), and its use to carry a correction to full size."""
 
 import numpy as np
 import torch
@@ -10,21 +10,37 @@ from raydehaze.imaging.tensors import box_mean, quantise, to_tensor
 
 _RADIUS = 2
 _REGULARISER = 1e-4
-_BAND_PIXELS = 1 << 18  # A band's floats stay in cache, whatever the image's size.
+_BAND_PIXELS = 1 << 17  # A band's floats stay in cache, whatever the image's size.
+_SUBSAMPLING = 4
 
 
-def carry_correction(small_hazy: Tensor, small_clear: Tensor, hazy: Pixels) -> Pixels:
-    """A fast guided filter (He and Sun, 2015) on `small_clear - small_hazy`.
+def fit_lines(guide: Tensor, values: Tensor, radius: int, regulariser: float) -> Tensor:
+    """Slopes and then offsets, along the batch, that give `values` from `guide` in each window."""
+    moments = torch.cat([guide, values, guide**2, guide * values])
+    mean, mean_value, square, product = box_mean(moments, radius).chunk(4)
+    slope = (product - mean * mean_value) / (square - mean**2 + regulariser)
+    return box_mean(torch.cat([slope, mean_value - slope * mean]), radius)
+
+
+def guided_filter(guide: Tensor, values: Tensor, radius: int, regulariser: float) -> Tensor:
+    """The fast form (He and Sun, 2015), which fits its lines at a quarter of the size."""
+    small = (functional.avg_pool2d(each, _SUBSAMPLING, ceil_mode=True) for each in (guide, values))
+    lines = fit_lines(next(small), next(small), radius // _SUBSAMPLING, regulariser)
+    slope, offset = functional.interpolate(lines, guide.shape[2:], mode="bilinear").chunk(2)
+    return torch.addcmul(offset, slope, guide)
+
+
+def fit_correction(small_hazy: Tensor, small_clear: Tensor) -> Tensor:
+    """2x3xHxW: the slope and offset of `small_clear - small_hazy`.
 
     Removing haze is locally a gain and an offset per channel, and both vary slowly. Where the
-    small image is flat the gain tends to 1, so full-size detail is kept as it is.
+    small image is flat the slope tends to 0, so full-size detail is kept as it is.
     """
-    correction = small_clear - small_hazy
-    moments = torch.cat([small_hazy, correction, small_hazy**2, small_hazy * correction])
-    mean, mean_correction, square, product = box_mean(moments, _RADIUS).split(1)
-    slope = (product - mean * mean_correction) / (square - mean**2 + _REGULARISER)
-    lines = box_mean(torch.cat([slope + 1, mean_correction - slope * mean]), _RADIUS)
+    return fit_lines(small_hazy, small_clear - small_hazy, _RADIUS, _REGULARISER)
 
+
+def apply_correction(lines: Tensor, hazy: Pixels) -> Pixels:
+    """At the image's size, with the lines enlarged bilinearly, band by band."""
     height, width = hazy.shape[:2]
     wide = functional.interpolate(lines, (lines.shape[2], width), mode="bilinear")
     wide = wide.permute(0, 2, 3, 1).contiguous()
@@ -38,6 +54,6 @@ def carry_correction(small_hazy: Tensor, small_clear: Tensor, hazy: Pixels) -> P
         above = position.long()
         below, share = (above + 1).clamp_max(last), (position - above)[:, None, None]
         blended = torch.lerp(wide.index_select(1, above), wide.index_select(1, below), share)
-        gain, offset = blended.permute(0, 3, 1, 2).split(1)
-        clear[band] = quantise(torch.addcmul(offset, gain, to_tensor(hazy[band], wide.device)))
+        slope, offset = blended.permute(0, 3, 1, 2).split(1)
+        clear[band] = quantise(torch.addcmul(offset, slope + 1, to_tensor(hazy[band], wide.device)))
     return clear

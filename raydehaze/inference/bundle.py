@@ -26,6 +26,7 @@ class Bundle:
     working_size: int | None = None
     config: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
+    scenes: list[int] | None = None  # The signatures of those that it was trained on, if known.
 
     def save(self, folder: Location) -> None:
         write_files(folder, self.files())
@@ -39,6 +40,7 @@ class Bundle:
             working_size=self.working_size,
             config=self.config,
             provenance=self.provenance,
+            scenes=self.scenes,
         )
         return {WEIGHTS: _serialise(self.model), MANIFEST: manifest}
 
@@ -54,8 +56,8 @@ class Bundle:
         except SafetensorError as error:
             raise UserError(f"{folder / WEIGHTS} is damaged: {error}.") from None
         load_weights(model, weights, f"The weights in {folder}")
-        details = (manifest[key] for key in ("working_size", "config", "provenance"))
-        return cls(network, model.eval(), *details)
+        details = {key: manifest[key] for key in ("working_size", "config", "provenance")}
+        return cls(network, model.eval(), **details, scenes=manifest.get("scenes"))
 
 
 def _serialise(model: Model) -> bytes:

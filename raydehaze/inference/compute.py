@@ -1,5 +1,6 @@
 """Chooses the device and precision that a network runs in."""
 
+import re
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -18,13 +19,10 @@ class Compute:
 
     @classmethod
     def choose(cls, device: str | torch.device = "auto", precision: str = "auto") -> "Compute":
-        if precision not in ("auto", "fp32", "bf16"):
-            raise UserError(f"The precision must be auto, fp32 or bf16, not {precision!r}.")
+        check_choice(str(device), precision)
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         kind, _, index = str(device).partition(":")
-        if kind not in ("cpu", "cuda") or not (index or "0").isdecimal():
-            raise UserError(f"The device must be auto, cpu, cuda or cuda:N, not {device!r}.")
         if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
             raise UserError(f"There is no GPU '{device}' on this machine. Use the device 'cpu'.")
         chosen = torch.device(device)
@@ -38,6 +36,14 @@ class Compute:
 
     def place(self, module: ModuleT) -> ModuleT:
         return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def check_choice(device: str, precision: str) -> None:
+    """Their spelling alone: the device may be another machine's."""
+    if precision not in ("auto", "fp32", "bf16"):
+        raise UserError(f"The precision must be auto, fp32 or bf16, not {precision!r}.")
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
+        raise UserError(f"The device must be auto, cpu, cuda or cuda:N, not {device!r}.")
 
 
 def _has_bf16(device: torch.device) -> bool:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from raydehaze.errors import UserError
 from raydehaze.imaging.files import Pixels, check_size, to_pixels
-from raydehaze.imaging.guided import carry_correction
+from raydehaze.imaging.guided import apply_correction, fit_correction
 from raydehaze.imaging.resize import rescale, working_scale
 from raydehaze.imaging.tensors import pad_to_multiple, quantise, to_tensor
 from raydehaze.inference.compute import Compute
@@ -51,7 +51,7 @@ class Dehazer:
         clear = self.run(small, steps, seed).clamp(0, 1)
         if small.shape[2:] == hazy.shape[:2]:
             return quantise(clear)
-        return carry_correction(small, clear, hazy)
+        return apply_correction(fit_correction(small, clear), hazy)
 
     def shrink(self, pixels: Pixels) -> Tensor:
         """The image as the network sees it: 1xCxHxW in [0, 1], on its device."""

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any, Self
 
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from raydehaze.errors import UserError
+from raydehaze.extras import import_transformers
 from raydehaze.imaging.depth import stretch
 from raydehaze.models.base import Model
 
@@ -60,7 +60,7 @@ class DepthEstimator(Model):
 
 def load_pretrained(name: str, size: int, inverse: bool | None) -> DepthEstimator:
     """A `transformers` depth model by its name on the Hugging Face Hub, or from a folder."""
-    transformers = _transformers()
+    transformers = import_transformers("depth")
     try:
         network, loading = transformers.AutoModelForDepthEstimation.from_pretrained(
             name, dtype=torch.float32, output_loading_info=True
@@ -88,21 +88,8 @@ def load_pretrained(name: str, size: int, inverse: bool | None) -> DepthEstimato
     return DepthEstimator(architecture, network)
 
 
-def _transformers() -> ModuleType:
-    try:
-        import transformers
-    except ImportError:
-        raise UserError(
-            "This depth model needs the package transformers: install raydehaze's `depth` extra. "
-            "To train without it, use depth.teacher=pair."
-        ) from None
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    return transformers
-
-
 def _build(config: str) -> nn.Module:
-    transformers = _transformers()
+    transformers = import_transformers("depth")
     settings = transformers.AutoConfig.for_model(**json.loads(config))
     return transformers.AutoModelForDepthEstimation.from_config(settings)
 

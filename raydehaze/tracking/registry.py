@@ -84,8 +84,13 @@ def pin(uri: str) -> str:
     return f"models:/{name}/{found.version}"
 
 
+def split_version(pinned: str) -> tuple[str, str]:
+    name, version = pinned.removeprefix("models:/").split("/")
+    return name, version
+
+
 def download_bundle(uri: str, folder: Path) -> Location:
-    name, version = pin(uri).removeprefix("models:/").split("/")
+    name, version = split_version(pin(uri))
     source = open_client().get_model_version_download_uri(name, version)
     try:
         with as_global_store():

@@ -5,7 +5,7 @@ from raydehaze.data.dataset import Dataset, Pair, open_dataset
 from raydehaze.evaluation.metrics import mean_scores
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.resize import side_by_side
-from raydehaze.inference.bundle import Bundle
+from raydehaze.inference.bundle import Bundle, read_bundle_manifest
 from raydehaze.inference.dehazer import Dehazer
 from raydehaze.training.checkpoints import Checkpoints, Position
 from raydehaze.training.job import Job
@@ -25,6 +25,7 @@ class Validator:
         self._shipped = Dehazer(model, job.config.data.working_size, learner.compute)
         self._dataset = open_dataset(job.dataset)
         self._pairs = validation_pairs(self._dataset, job.config.train.validation_images)
+        self._scenes = _training_scenes(job, self._dataset)
 
     def keep_best(self, position: Position) -> _Findings:
         scores, pictures = self._score()
@@ -53,9 +54,21 @@ class Validator:
         reached = {"step": position.step, "validation": position.best_scores}
         provenance = self._job.provenance | reached
         bundle = Bundle(
-            config.network, shipped.model, shipped.working_size, to_plain(config), provenance
+            config.network,
+            shipped.model,
+            shipped.working_size,
+            to_plain(config),
+            provenance,
+            self._scenes,
         )
         self._checkpoints.keep_best(position.step, bundle)
+
+
+def _training_scenes(job: Job, dataset: Dataset) -> list[int] | None:
+    """With those of the model that it starts from."""
+    earlier = read_bundle_manifest(job.start_from).get("scenes") if job.start_from else None
+    own = {pair.signature for pair in dataset.splits["train"] if pair.signature is not None}
+    return sorted(own.union(earlier or [])) or None
 
 
 def as_metrics(scores: dict[str, float]) -> dict[str, float]:

@@ -98,8 +98,8 @@ class DepthPipeline:
         if not layers.is_complete(folder):
             tasks = list(layers.plan_layer(dataset, folder, labeller))
             runs_a_network = isinstance(labeller, Estimate)
-            gpus = int(runs_a_network and plan_workers(self.config).use_gpu)
-            results = run_tasks(layers.run_layer_task, tasks, gpus)
+            on_gpus = runs_a_network and plan_workers(self.config).use_gpu
+            results = run_tasks(layers.run_layer_task, tasks, on_gpus)
             shown = with_progress("Labelling depth", results, len(tasks))
             layers.finish_layer(dataset, folder, producer, shown)
         return replace(dataset, layers=(("depth", folder),))

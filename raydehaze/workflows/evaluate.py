@@ -1,22 +1,31 @@
-"""`evaluate`: the scores of several models on the same pairs."""
+"""`evaluate`: the scores of several models on the same images, and their report."""
 
 import functools
-from collections.abc import Callable, Sequence
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from raydehaze.data import dataset
-from raydehaze.data.dataset import SPLITS, DatasetRef, open_dataset
-from raydehaze.data.feed import prefetch
-from raydehaze.data.loading import read_match
-from raydehaze.data.sources import scan
-from raydehaze.errors import UserError, suggest
-from raydehaze.evaluation.metrics import PROTOCOL, mean_scores, score
-from raydehaze.imaging.files import Pixels
-from raydehaze.storage import Location, stored_kind
-from raydehaze.workflows.models import load_dehazer
-from raydehaze.workflows.progress import console, with_progress
+import numpy as np
 
-_Reader = Callable[[], dict[str, Pixels]]
+from raydehaze.data.dataset import SPLITS, DatasetRef, Pair, open_dataset
+from raydehaze.data.loading import read_match
+from raydehaze.errors import UserError, abridge, suggest
+from raydehaze.evaluation import comparison, report
+from raydehaze.evaluation.cost import count_macs, count_parameters
+from raydehaze.evaluation.detection import Box, Detector, average_precisions, read_boxes
+from raydehaze.evaluation.outputs import OutputFolder
+from raydehaze.evaluation.protocols import Protocol
+from raydehaze.evaluation.scoring import Contender, Item, Scored, Scorer
+from raydehaze.imaging.appearance import find_likeness
+from raydehaze.imaging.files import Pixels
+from raydehaze.inference.baselines import BASELINES
+from raydehaze.inference.compute import check_choice
+from raydehaze.inference.portable import PortableModel
+from raydehaze.storage import MANIFEST, Location, digest, home, vanishes_with_job
+from raydehaze.workflows.models import is_registered, load_bundle, pinned
+from raydehaze.workflows.prepare import find_data, sample_files
+from raydehaze.workflows.tasks import spread_models
 
 
 def evaluate(
@@ -24,40 +33,152 @@ def evaluate(
     data: str,
     *,
     split: str | None = None,
+    protocol: str = "rgb",
+    names: Sequence[str] = (),
+    out: str | None = None,
+    detector: str | None = None,
+    boxes: str | None = None,
+    track: bool = True,
+    workers: int | None = None,
+    batch_size: int = 2,
+    realtime: bool = False,
     device: str = "auto",
     precision: str = "auto",
 ) -> dict[str, Any]:
-    """Score the test split if the data has one, and otherwise every pair."""
+    """Score the test split if the data has one, and otherwise every image."""
+    check_choice(device, precision)
+    chosen, location, labels = Protocol.named(protocol), Location.of(data), list(names or models)
+    if len(labels) != len(models) or not models or batch_size < 1:
+        raise UserError(
+            "Give a model or more, a --name for each or none, and a batch of 1 or more."
+        )
+    split, items, reads = _select(location, split)
+    image_names = [item.name for item in items]
+    versions = [pinned(model) if is_registered(model) else None for model in models]
+    contenders = [
+        _contender(version or model, image_names, device, precision, realtime)
+        for model, version in zip(models, versions, strict=True)
+    ]
+    finder = Detector(detector, device) if detector else None
+    truth = read_boxes(Location.of(boxes or data), image_names) if finder else {}
+    if finder:
+        finder.require_labels(truth)
+    if out:
+        Location.of(out).check_writable()
+
+    tasks = [items[start : start + batch_size] for start in range(0, len(items), batch_size)]
+    scorer, examples = Scorer(contenders, chosen, finder), report.examples_among(image_names)
+    batches = spread_models("Scoring", scorer, tasks, len(items), reads, None, workers, device)
+    images = report.collect(batches, examples)
+    rows = [
+        {"model": model, "name": label, "version": version, "protocol": chosen.name}
+        | _row(images, number, contenders[number], truth)
+        for number, (model, label, version) in enumerate(zip(models, labels, versions, strict=True))
+    ]
+    result = {
+        "data": location.uri,
+        "split": split,
+        "data_key": digest(sorted(image.content for image in images)),
+        "protocol": chosen.name + "+realtime" * realtime,
+        "protocol_description": chosen.description,
+        "masked": sum(image.is_masked for image in images),
+        "detector": detector,
+        "results": rows,
+        "comparisons": comparison.compare(images, labels),
+        "warnings": _warnings(rows),
+    }
+    files = report.report_files(result, images, examples)
+    key = digest([result["data_key"], result["protocol"], labels, versions])
+    result |= _save(files, Location.of(out) if out else home() / "evaluations" / key)
+    if track and any(versions):
+        from raydehaze.tracking.evaluations import log_evaluation  # MLflow is slow to import.
+
+        result["run_id"] = log_evaluation(result, files)
+    return result
+
+
+def _select(location: Location, split: str | None) -> tuple[str, list[Item], list[Location]]:
     if split not in (None, "all", *SPLITS):
         raise UserError(f"There is no split '{split}'. {suggest(str(split), ['all', *SPLITS])}")
-    location = Location.of(data)
-    pairs = _readers(location)
-    split = split or ("test" if any(part == "test" for part, _ in pairs) else "all")
-    if not (readers := [read for part, read in pairs if split in ("all", part)]):
+    data = find_data(location)
+    if isinstance(data, DatasetRef):
+        pairs = open_dataset(data).pairs
+        found = [(p.split, Item(p.hazy, functools.partial(_read_pair, data, p))) for p in pairs]
+    else:
+        found = [
+            (
+                (match.split or "train") if match.clear else "test",
+                Item(match.hazy, functools.partial(read_match, match, data.files_of([match]))),
+            )
+            for match in data.pairing.matches
+        ]
+    split = split or ("test" if any(part == "test" for part, _ in found) else "all")
+    if not (items := [item for part, item in found if split in ("all", part)]):
         raise UserError(f"{location} has no {split} pairs. `prepare` makes a validation split.")
-    dehazers = [load_dehazer(model, device, precision) for model in models]
-    scores: list[list[dict[str, float]]] = [[] for _ in models]
-    loaded = prefetch((read() for read in readers), 1)
-    for images in with_progress("Scoring", loaded, len(readers)):
-        for dehazer, own in zip(dehazers, scores, strict=True):
-            own.append(score(dehazer(images["hazy"]), images["clear"]))
-    if too_small := sum("ssim" not in image for image in scores[0]):
-        console.print(f"{too_small} image(s) are too small for SSIM and are left out of its mean.")
-    results = [
-        {"model": model, "images": len(own), "psnr": None, "ssim": None, **mean_scores(own)}
-        for model, own in zip(models, scores, strict=True)
-    ]
-    return {"data": location.uri, "split": split, "protocol": PROTOCOL, "results": results}
+    return split, items, sample_files(data)
 
 
-def _readers(location: Location) -> list[tuple[str, _Reader]]:
-    """Each pair's split, and a function that reads it."""
-    if stored_kind(location) == dataset.KIND:
-        prepared = open_dataset(DatasetRef.at(location))
-        return [(pair.split, functools.partial(prepared.read, pair)) for pair in prepared.pairs]
-    source = scan(location)
-    matches = source.pairing.matches
-    return [
-        (match.split or "train", functools.partial(read_match, match, source.files))
-        for match in matches
+def _read_pair(dataset: DatasetRef, pair: Pair) -> dict[str, Pixels]:
+    return open_dataset(dataset).read(pair, ("hazy", "clear", "mask"))
+
+
+def _contender(
+    model: str, names: list[str], device: str, precision: str, realtime: bool
+) -> Contender:
+    if model not in BASELINES and not is_registered(model):
+        folder = Location.of(model)
+        if not folder.is_file() and not (folder / MANIFEST).is_file() and folder.children():
+            return OutputFolder.matching(folder, names)
+    return PortableModel(load_bundle(model), device, precision, realtime)
+
+
+def _row(
+    images: list[Scored], number: int, contender: Contender, truth: dict[str, list[Box]]
+) -> dict[str, Any]:
+    row = comparison.summarise(images, number) | {
+        "by_density": comparison.by_density(images, number)
+    }
+    row |= dict.fromkeys(("parameters", "macs", "latency", "seen"))
+    if isinstance(contender, PortableModel):
+        bundle = contender.bundle
+        row["latency"] = statistics.median(image.seconds[number] for image in images)
+        row["parameters"] = count_parameters(bundle.model)
+        row["macs"] = count_macs(bundle.model.cpu())["macs"] if row["parameters"] else 0
+        if bundle.scenes is not None:
+            trained_on = np.array(bundle.scenes, np.int64)
+            seen = (i for i in images if find_likeness(i.signature, trained_on) is not None)
+            row["seen"] = [image.name for image in seen]
+    if truth:
+        found = [image.detections[number] for image in images]
+        row["ap"] = average_precisions([truth[image.name] for image in images], found)
+        row["map"] = statistics.mean(row["ap"].values())
+    return row
+
+
+def _warnings(rows: list[dict[str, Any]]) -> list[str]:
+    lines = [
+        f"{row['name']} was trained on the scenes of {len(seen)} of these images, so its scores "
+        f"are too good: {abridge(seen, 10)}"
+        for row in rows
+        if (seen := row["seen"])
     ]
+    lines += [
+        f"{len(names)} image(s) are too small or too flat for {metric.upper()}, and are left out "
+        f"of its mean: {abridge(names, 3)}"
+        for row in rows
+        for metric, names in row["left_out"].items()
+    ]
+    return list(dict.fromkeys(lines))
+
+
+def _save(files: dict[str, bytes], folder: Location) -> dict[str, str | None]:
+    """A job with no lasting folder still has its scores in its log, and in MLflow."""
+    if folder.is_local and vanishes_with_job(Path(folder.path)):
+        return dict.fromkeys(("out", "report", "table"))
+    for name, data in files.items():
+        (folder / name).write(data)
+    return {
+        "out": folder.uri,
+        "report": (folder / report.PAGE).uri,
+        "table": (folder / report.TABLE).uri,
+    }

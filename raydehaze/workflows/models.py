@@ -10,11 +10,19 @@ from raydehaze.inference.baselines import BASELINES
 from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
+from raydehaze.inference.portable import PortableModel
 from raydehaze.storage import MANIFEST, Location
 
 
 def is_registered(model: str) -> bool:
     return model.startswith("models:")
+
+
+def pinned(model: str) -> str:
+    """`models:/NAME/VERSION`, for what a registered name means now."""
+    from raydehaze.tracking.registry import pin
+
+    return pin(model)
 
 
 @contextmanager
@@ -41,8 +49,8 @@ def load_bundle(model: str) -> Bundle:
         return Bundle.load(folder)
 
 
-def load_dehazer(model: str, device: str = "auto", precision: str = "auto") -> Dehazer:
-    compute, bundle = Compute.choose(device, precision), load_bundle(model)
-    if bundle.network == "depth":
-        raise UserError(f"{model} is a depth estimator, not a dehazing model.")
-    return Dehazer(bundle.model, bundle.working_size, compute)
+def load_dehazer(
+    model: str, device: str = "auto", precision: str = "auto", realtime: bool = False
+) -> Dehazer:
+    Compute.choose(device, precision)  # A mistake here need not wait for a download.
+    return PortableModel(load_bundle(model), device, precision, realtime).dehazer

@@ -20,7 +20,7 @@ from raydehaze.workflows.progress import console
 from raydehaze.workflows.run_record import safe_name
 
 _INPUTS = (
-    *("source", "hazy", "clear", "depth", "masks", "depth_maps", "frames", "images"),
+    *("source", "hazy", "clear", "depth", "masks", "depth_maps", "boxes", "frames", "images"),
     *("data", "model", "models", "data.uri", "train.init_from"),
 )
 _OUTPUTS = ("out", "dataset", "bundle", "model")

@@ -1,28 +1,33 @@
 """Runs independent tasks: on Ray Data, or on threads if starting Ray would take longer."""
 
+import functools
 import os
 import sys
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import psutil
 
 from raydehaze.cluster.scope import cluster_scope
+from raydehaze.errors import UserError
 from raydehaze.storage import Location
 from raydehaze.workflows.progress import with_progress
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MOST_THREADS = 8
+_MOST_THREADS = 8  # Beyond this they wait for the GIL, and processes do better.
+_FEW_IMAGES, _IMAGES_WORTH_RAY = 8, 1000
+_BYTES_FOR_AN_IMAGE = 4 << 30  # At the most, with the largest network.
 
 
-def on_cluster() -> bool:
+def _on_cluster() -> bool:
     """Whether the user has named a cluster, or has Ray running already."""
     ray = sys.modules.get("ray")
-    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local") or bool(
-        ray and ray.is_initialized()
-    )
+    is_named = os.environ.get("RAY_ADDRESS", "") not in ("", "local")
+    return is_named or bool(ray and ray.is_initialized())
 
 
 def spread(
@@ -31,26 +36,68 @@ def spread(
     tasks: Sequence[T],
     *,
     is_large: bool,
-    reads: Sequence[Location] = (),
-    writes: Location | None = None,
+    reads: Sequence[Location],
+    writes: Location,
     threads: int = _MOST_THREADS,
     wants_gpu: bool = False,
 ) -> Generator[R, None, None]:
     """Results, in any order. Every node must see the files `reads` and the folder `writes`."""
-    if not tasks:
-        return
-    if is_large or on_cluster():
-        results = _on_ray(work, tasks, reads, writes, wants_gpu)
+    if _on_cluster() or (is_large and (os.cpu_count() or 1) > _MOST_THREADS):
+        results = _on_ray(work, tasks, reads, writes, "auto" if wants_gpu else "cpu")
     else:
-        results = _on_threads(work, tasks, min(threads, os.cpu_count() or 1))
-    with closing(results):
-        yield from with_progress(label, results, len(tasks))
+        results = _on_threads(work, tasks, threads)
+    return _shown(label, results, len(tasks))
 
 
-def _on_threads(
-    work: Callable[[T], R], tasks: Sequence[T], threads: int
+def spread_models(
+    label: str,
+    work: Callable[[T], R],
+    tasks: Sequence[T],
+    images: int,
+    reads: Sequence[Location],
+    writes: Location | None,
+    workers: int | None,
+    device: str,
 ) -> Generator[R, None, None]:
-    pool = ThreadPoolExecutor(threads)
+    """As `spread`, for `work` that holds models: each of Ray's actors gets it once, and keeps it.
+
+    A task has one torch thread. That uses cores best, and rounds alike on any number of workers.
+    """
+    if workers is not None and workers < 1:
+        raise UserError(f"--workers must be at least 1, not {workers}.")
+    single = functools.partial(_on_one_thread, work)
+    if workers or images > (_FEW_IMAGES if _on_cluster() else _IMAGES_WORTH_RAY):
+        results = _on_ray(single, tasks, reads, writes, device, actors=workers or sys.maxsize)
+    else:
+        threads = min(_MOST_THREADS, psutil.virtual_memory().available // _BYTES_FOR_AN_IMAGE)
+        results = _keeping_torch_threads(_on_threads(single, tasks, max(1, threads)))
+    return _shown(label, results, len(tasks))
+
+
+def _shown(label: str, results: Generator[R, None, None], total: int) -> Generator[R, None, None]:
+    with closing(results):
+        yield from with_progress(label, results, total) if total else ()
+
+
+def _on_one_thread(work: Callable[[T], R], task: T) -> R:
+    import torch
+
+    torch.set_num_threads(1)
+    return work(task)
+
+
+def _keeping_torch_threads(results: Generator[R, None, None]) -> Generator[R, None, None]:
+    import torch
+
+    threads = torch.get_num_threads()
+    try:
+        yield from results
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _on_threads(work: Callable[[T], R], tasks: Sequence[T], most: int) -> Generator[R, None, None]:
+    pool = ThreadPoolExecutor(min(most, os.cpu_count() or 1))
     try:
         yield from pool.map(work, tasks)
     finally:
@@ -62,7 +109,8 @@ def _on_ray(
     tasks: Sequence[T],
     reads: Sequence[Location],
     writes: Location | None,
-    wants_gpu: bool,
+    device: str,
+    **options: Any,
 ) -> Generator[R, None, None]:
     from raydehaze.cluster import session
     from raydehaze.cluster.access import require_access
@@ -72,4 +120,7 @@ def _on_ray(
     with cluster_scope():
         session.connect()
         require_access(reads, writes)
-        yield from run_tasks(work, tasks, gpus=wants_gpu and has_gpus())
+        on_gpus = device != "cpu" and has_gpus()
+        if device.startswith("cuda") and not on_gpus:
+            raise UserError("The cluster has no GPU. Use the device 'cpu'.")
+        yield from run_tasks(work, tasks, on_gpus, **options)

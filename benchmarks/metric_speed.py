@@ -1,0 +1,60 @@
+"""SSIM against scikit-image's, and FADE against `fade-python`'s if that is installed."""
+
+import argparse
+import importlib.util
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from skimage.metrics import structural_similarity
+from timing import Work, race, verdict
+
+from raydehaze.data.loading import read_match
+from raydehaze.data.sources import scan
+from raydehaze.evaluation.fade import fade
+from raydehaze.evaluation.metrics import ssim
+from raydehaze.imaging.files import Pixels
+from raydehaze.storage import Location
+
+
+def peer_ssim(hazy: Pixels, clear: Pixels) -> float:
+    settings = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 2}
+    return structural_similarity(hazy, clear, **settings)
+
+
+def own_fade(hazy: Pixels, clear: Pixels) -> float | None:
+    return fade(hazy)
+
+
+def peer_fade(hazy: Pixels, clear: Pixels) -> float:
+    import pyfade
+
+    return pyfade.fade(hazy)
+
+
+def over_pairs(metric: Callable[[Pixels, Pixels], float | None], folder: str) -> Work:
+    source = scan(Location.of(folder))
+    pairs = [read_match(match, source.files) for match in source.pairing.matches]
+    return lambda: [metric(pair["hazy"], pair["clear"]) for pair in pairs]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pairs")
+    folder, met = parser.parse_args().pairs, []
+    contests = {"SSIM": (ssim, peer_ssim)}
+    if importlib.util.find_spec("pyfade"):
+        contests["FADE"] = own_fade, peer_fade
+    for name, metrics in contests.items():
+        own, peer = (partial(over_pairs, metric, folder) for metric in metrics)
+        gaps = np.abs(np.subtract(own()(), peer()()))
+        seconds = race({"own": own, "peer": peer}, rounds=1, repeats=3)
+        each = {key: f"{1000 * value / len(gaps):.1f} ms" for key, value in seconds.items()}
+        print(f"{name}: {each} an image; scores differ by at most {gaps.max():.1e}")
+        met.append(verdict(f"  {name}", seconds["peer"] / seconds["own"], 2, "x"))
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+# SGDN's Table 5: the loss terms.
+#   raydehaze run sgdn-table5 pairs=TRAIN test=TEST [config=sgdn-small train.steps=600]
+params:
+  pairs: null
+  test: null
+  config: sgdn
+stages:
+  l1:
+    verb: train
+    config: ${config}
+    overrides: {data.uri: "${pairs}", run.register: null, loss.ssim: 0, loss.fourier: 0}
+  ssim:
+    verb: train
+    config: ${config}
+    overrides: {data.uri: "${pairs}", run.register: null, loss.fourier: 0}
+  fourier:
+    verb: train
+    config: ${config}
+    overrides: {data.uri: "${pairs}", run.register: null}
+  table:
+    verb: evaluate
+    data: ${test}
+    models:
+      - ${l1.model}
+      - ${ssim.model}
+      - ${fourier.model}
+    names: [L1, L1+SSIM, L1+SSIM+FFT]

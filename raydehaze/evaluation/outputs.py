@@ -1,0 +1,33 @@
+"""Another tool's results, in a folder, scored as if a model had made them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from raydehaze.data.companions import match_companions
+from raydehaze.data.sources import list_images
+from raydehaze.errors import UserError
+from raydehaze.imaging.files import Pixels, decode
+from raydehaze.storage import Location
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    files: dict[str, Location]  # By the hazy image's name.
+
+    @classmethod
+    def matching(cls, folder: Location, names: Sequence[str]) -> Self:
+        found = match_companions(names, [file.name for file in list_images(folder)], folder.uri)
+        return cls({name: folder / file for name, file in found.items()})
+
+    def reader(self, name: str) -> Callable[[Pixels], Pixels]:
+        def read(hazy: Pixels) -> Pixels:
+            output = decode((file := self.files[name]).read(), file.uri)
+            if output.shape != hazy.shape:
+                raise UserError(
+                    f"{file} is {output.shape[1]}x{len(output)} but {name} is "
+                    f"{hazy.shape[1]}x{len(hazy)}. Results must have their input's size."
+                )
+            return output
+
+        return read

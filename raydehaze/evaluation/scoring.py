@@ -1,0 +1,86 @@
+"""Scores images, in whichever process is given them. Each is run alone, so no score depends on
+how the work was divided."""
+
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from raydehaze.evaluation.detection import Detector
+from raydehaze.evaluation.fade import fade
+from raydehaze.evaluation.niqe import niqe
+from raydehaze.evaluation.outputs import OutputFolder
+from raydehaze.evaluation.protocols import Protocol
+from raydehaze.imaging.appearance import Appearance, haze_density
+from raydehaze.imaging.files import Pixels
+from raydehaze.imaging.resize import shrink
+from raydehaze.inference.portable import PortableModel
+from raydehaze.pages import picture_uri
+
+METRICS = ("psnr", "ssim", "fade", "niqe")
+LOWER_IS_BETTER = ("fade", "niqe")
+_PICTURE_SIDE = 800
+
+Contender = PortableModel | OutputFolder
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    read: Callable[[], dict[str, Pixels]]  # `hazy`, and any `clear` and `mask`.
+
+
+@dataclass
+class Scored:
+    name: str
+    scene: int  # Checksums of the clear image, and of all that the scores depend on.
+    content: int
+    signature: int
+    density: float
+    is_masked: bool
+    # The rest have an entry for each contender. A metric that applies but cannot be had is None.
+    scores: list[dict[str, float | None]] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    detections: list[list[Any]] = field(default_factory=list)
+    pictures: list[str] = field(default_factory=list)  # Then the hazy one, and any clear one.
+
+
+@dataclass(frozen=True)
+class Scorer:
+    contenders: Sequence[Contender]
+    protocol: Protocol
+    detector: Detector | None
+
+    def __call__(self, items: Sequence[Item]) -> list[Scored]:
+        return [self._score(item.name, item.read()) for item in items]
+
+    def _score(self, name: str, images: dict[str, Pixels]) -> Scored:
+        hazy, clear, mask = images["hazy"], images.get("clear"), images.get("mask")
+        look, clear_look = Appearance.of(hazy), None if clear is None else Appearance.of(clear)
+        sums = {key: zlib.crc32(np.ascontiguousarray(images[key]).data) for key in images}
+        scored = Scored(
+            name,
+            sums.get("clear", sums["hazy"]),
+            zlib.crc32(repr(sorted(sums.items())).encode()),
+            (clear_look or look).signature(),
+            haze_density(look, clear_look),
+            mask is not None,
+        )
+        for contender in self.contenders:
+            is_folder = isinstance(contender, OutputFolder)
+            produce = (
+                contender.reader(name) if isinstance(contender, OutputFolder) else contender.dehazer
+            )
+            start = time.perf_counter()
+            output = produce(hazy)
+            scored.seconds.append(np.nan if is_folder else time.perf_counter() - start)
+            against_clear = {} if clear is None else self.protocol.score(output, clear, mask)
+            scored.scores.append(against_clear | {"fade": fade(output), "niqe": niqe(output)})
+            scored.detections.append(self.detector(output) if self.detector else [])
+            scored.pictures.append(picture_uri(shrink(output, _PICTURE_SIDE)))
+        given = (image for image in (hazy, clear) if image is not None)
+        scored.pictures += [picture_uri(shrink(image, _PICTURE_SIDE)) for image in given]
+        return scored
