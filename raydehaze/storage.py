@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import io
 import json
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import IO, Any, TypeAlias, TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
@@ -22,6 +24,8 @@ from raydehaze.errors import UserError
 
 MANIFEST = "manifest.json"
 _S3 = "s3://"
+_PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
+_READ_AHEAD = 4 << 20
 
 T = TypeVar("T")
 Data: TypeAlias = bytes | memoryview | pa.Buffer
@@ -107,8 +111,9 @@ class Location:
     def is_file(self) -> bool:
         return bool(self._info().is_file)
 
-    def size(self) -> int:
-        return int(self._info().size)
+    def entry(self) -> FileEntry:
+        info = self._info()
+        return FileEntry(self.name, info.size, info.mtime_ns)
 
     def files(self) -> list[FileEntry]:
         """Every file beneath this folder, sorted; none if there is no such folder."""
@@ -116,7 +121,7 @@ class Location:
         return sorted(
             FileEntry(info.path[start:], info.size, info.mtime_ns)
             for info in self._do(self._list)
-            if info.is_file
+            if info.is_file and not _PARTIAL.match(info.base_name)
         )
 
     def children(self) -> list[FileEntry]:
@@ -139,6 +144,11 @@ class Location:
 
         return self._do(whole)
 
+    def open(self) -> IO[bytes]:
+        """For a file too large to hold."""
+        file = self._do(lambda: self.filesystem.open_input_file(self.path))
+        return io.BufferedReader(file, _READ_AHEAD)
+
     def ranges(self) -> Callable[[int, int], bytes]:
         """`read(offset, length)` on the file, which stays open."""
         file = self._do(lambda: self.filesystem.open_input_file(self.path))
@@ -147,6 +157,22 @@ class Location:
     def write(self, data: Data) -> None:
         """Write the whole file or nothing. S3 does that by itself."""
         self._do(functools.partial(self._replace if self.is_local else self._upload, data))
+
+    @contextmanager
+    def staged(self) -> Iterator[Path]:
+        """A hidden local path with this ending, which becomes the file if the block succeeds."""
+        folder = Path(self.parent.path if self.is_local else tempfile.gettempdir())
+        folder.mkdir(parents=True, exist_ok=True)
+        partial = folder / f".{uuid.uuid4().hex}.partial{Path(self.name).suffix}"
+        try:
+            yield partial
+            if self.is_local:
+                partial.replace(self.path)
+            else:
+                with pa.memory_map(str(partial)) as file:
+                    self.write(file.read_buffer())
+        finally:
+            partial.unlink(missing_ok=True)
 
     def read_text(self) -> str:
         """Text that a person saved, perhaps with a spreadsheet or an editor on Windows."""
@@ -209,14 +235,8 @@ class Location:
             stream.write(data)
 
     def _replace(self, data: Data) -> None:
-        final = Path(self.path)
-        final.parent.mkdir(parents=True, exist_ok=True)
-        partial = final.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
+        with self.staged() as partial:
             partial.write_bytes(data)
-            partial.replace(final)
-        finally:
-            partial.unlink(missing_ok=True)
 
     def _remove(self) -> None:
         info = self.filesystem.get_file_info(self.path)

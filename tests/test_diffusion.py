@@ -10,7 +10,7 @@ from raydehaze.diffusion.process import (
     min_snr_weight,
     target_of,
 )
-from raydehaze.diffusion.sampler import Sampler, sample, timesteps
+from raydehaze.diffusion.sampler import Sampler, sample, seeded_noise, timesteps
 from raydehaze.errors import UserError
 
 THEIR_NAMES = {"linear": "linear", "cosine": "squaredcos_cap_v2", "sigmoid": "sigmoid"}
@@ -63,7 +63,9 @@ def test_ddim_walks_the_same_path_as_diffusers(kind, eta, spacing, steps):
         return torch.sin(noisy + step / 300)
 
     process = Process(prediction_type=kind, zero_terminal_snr=zero)
-    result = sample(denoise, process, Sampler(steps, spacing, eta), images(0), clip, seed=5)
+    result = sample(
+        denoise, process, Sampler(steps, spacing, eta), images(0), clip, seeded_noise(5)
+    )
     ours, generator = [*path, result], torch.Generator().manual_seed(5)
 
     theirs = diffusers.DDIMScheduler(
@@ -88,7 +90,7 @@ def test_an_oracle_denoiser_recovers_the_clean_image(kind, start, steps, eta):
         return target_of(kind, clean, noise, levels[step])
 
     sampler = Sampler(steps, eta=eta, start=start, strength=0.6)
-    result = sample(oracle, process, sampler, images(2), clip, seed=0)
+    result = sample(oracle, process, sampler, images(2), clip, seeded_noise(0))
     torch.testing.assert_close(result, clean, atol=2e-4, rtol=0)
 
 
@@ -99,7 +101,9 @@ def test_a_start_from_the_hazy_image_is_that_image_noised():
         seen.append((noisy, step))
         return noisy
 
-    sample(denoise, Process(), Sampler(1, start="hazy", strength=0.3), images(0), clip, seed=4)
+    sample(
+        denoise, Process(), Sampler(1, start="hazy", strength=0.3), images(0), clip, seeded_noise(4)
+    )
     noise = torch.randn(1, 3, 6, 5, generator=torch.Generator().manual_seed(4))
     expected = diffusers.DDPMScheduler().add_noise(images(0), noise, torch.tensor([299]))
     assert seen[0][1] == 299

@@ -13,7 +13,7 @@ from raydehaze.errors import UserError
 from raydehaze.evaluation.metrics import psnr
 from raydehaze.imaging.colour import to_hsv, to_ycbcr, to_yuv
 from raydehaze.imaging.files import decode, encode, is_image
-from raydehaze.imaging.guided import carry_correction
+from raydehaze.imaging.guided import apply_correction, fit_correction
 from raydehaze.imaging.resize import rescale
 from raydehaze.imaging.tensors import pad_to_multiple, to_tensor
 
@@ -85,5 +85,7 @@ def test_a_correction_carried_to_full_size_restores_the_detail():
     transmission = np.linspace(0.5, 0.7, 700)[:, None, None]
     hazy = (clear * transmission + 220 * (1 - transmission)).round().astype(np.uint8)
     small_hazy, small_clear = (to_tensor(rescale(image, 0.1)) for image in (hazy, clear))
-    assert psnr(carry_correction(small_hazy, small_clear, hazy), clear) > 40
-    np.testing.assert_array_equal(carry_correction(small_hazy, small_hazy, hazy), hazy)
+    assert psnr(apply_correction(fit_correction(small_hazy, small_clear), hazy), clear) > 40
+    np.testing.assert_array_equal(
+        apply_correction(fit_correction(small_hazy, small_hazy), hazy), hazy
+    )

@@ -6,7 +6,7 @@ import pytest
 import safetensors.torch
 import torch
 from helpers import photo, seeded_recipe, tiny_config, write_image, write_pairs
-from PIL import Image
+from PIL import ExifTags, Image, ImageCms, ImageOps
 
 import raydehaze
 from raydehaze.errors import UserError
@@ -40,13 +40,14 @@ def test_any_size_comes_back_the_same_size(tmp_path, working_size):
 
 def test_pil_images_and_array_views_give_the_same_picture(model):
     loaded, hazy = raydehaze.load(model), photo(1)
-    np.testing.assert_array_equal(loaded(Image.fromarray(hazy).convert("RGBA")), loaded(hazy))
+    np.testing.assert_array_equal(loaded(Image.fromarray(hazy)), loaded(hazy))
     flipped = hazy[::-1, :, ::-1]
     np.testing.assert_array_equal(loaded(flipped), loaded(flipped.copy()))
 
 
 def test_the_network_never_sees_more_than_the_pixel_limit(model, monkeypatch):
-    monkeypatch.setattr(dehazer, "MOST_NETWORK_PIXELS", 48 * 64)
+    monkeypatch.setattr(dehazer, "MOST_NETWORK_PIXELS", 96 * 128)
+    monkeypatch.setattr(dehazer, "SHRUNKEN_PIXELS", 48 * 64)
     loaded, seen = raydehaze.load(model), []
     loaded.model.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[2:]))
     assert loaded(photo(0, 480, 640)).shape == (480, 640, 3)
@@ -113,8 +114,10 @@ def test_originals_are_never_overwritten(model, tmp_path):
 def test_evaluate_takes_the_test_split_of_a_folder_or_of_its_shards(model, tmp_path, prepare_here):
     root = write_pairs(Location.of(tmp_path) / "train", 3).parent
     write_pairs(root / "test", 2, first=10)
-    plain = evaluate(["hazy", model], root.uri)["results"]
-    assert plain == evaluate(["hazy", model], prepare_here(root).folder.uri)["results"]
+    both = [evaluate(["hazy", model], data.uri) for data in (root, prepare_here(root).folder)]
+    for key in ("data_key", "comparisons"):
+        assert both[0][key] == both[1][key]
+    plain = both[0]["results"]
     assert [row["images"] for row in plain] == [2, 2]
 
     def read(name):
@@ -122,3 +125,55 @@ def test_evaluate_takes_the_test_split_of_a_folder_or_of_its_shards(model, tmp_p
 
     each = [psnr(read(f"test/hazy/{n}_0.png"), read(f"test/clear/{n}.png")) for n in (10, 11)]
     assert plain[0]["psnr"] == pytest.approx(np.mean(each))
+
+
+def test_orientation_alpha_and_the_colour_profile_are_kept(model, tmp_path):
+    image, exif = Image.fromarray(photo(0)), Image.Exif()
+    image.putalpha(alpha := Image.fromarray(photo(1)[..., 0]))
+    exif[ExifTags.Base.Orientation] = 6
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    image.save(tmp_path / "in.png", exif=exif, icc_profile=profile)
+    for name in ("out.png", "out.jpg"):
+        dehaze(model, str(tmp_path / "in.png"), str(tmp_path / name))
+        shown = ImageOps.exif_transpose(Image.open(tmp_path / name))
+        assert (shown.size, shown.info["icc_profile"]) == ((48, 64), profile)
+    expected = [raydehaze.load(model)(np.rot90(photo(0), -1)), np.rot90(alpha, -1)]
+    np.testing.assert_array_equal(Image.open(tmp_path / "out.png"), np.dstack(expected))
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_rerun_skips_only_what_the_same_model_has_finished(model, tmp_path, s3, remote):
+    source = Location.of(tmp_path / "in")
+    out = s3 / "rerun" if remote else source / "results"
+    for number in range(3):
+        write_image(source / f"{number}.png", photo(number))
+
+    def skipped(name=model, **options):
+        return dehaze(name, source.uri, out.uri, **options)["skipped"]
+
+    assert [skipped(), skipped()] == [0, 3]
+    write_image(source / "0.png", photo(9))
+    (out / "1.png").delete()
+    assert [skipped(), skipped("dcp"), skipped(), skipped(compare=True)] == [1, 0, 0, 0]
+
+
+def test_a_folder_of_other_images_is_not_overwritten_unasked(model, tmp_path):
+    for folder in ("hazy", "gt"):
+        write_image(Location.of(tmp_path / folder / "1.png"), photo(0))
+    with pytest.raises(UserError, match="--overwrite"):
+        dehaze(model, str(tmp_path / "hazy"), str(tmp_path / "gt"))
+    assert (
+        dehaze(model, str(tmp_path / "hazy"), str(tmp_path / "gt"), overwrite=True)["images"] == 1
+    )
+
+
+def test_realtime_runs_the_network_small_and_leaves_no_seam(model):
+    loaded, seen = raydehaze.load(model, realtime=True), []
+    loaded.model.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[2:]))
+    sky = np.broadcast_to(
+        np.linspace(90, 200, 1024).astype(np.uint8)[:, None, None], (1024, 1536, 3)
+    )
+    clear = loaded(sky).astype(int)[100:-100, 100:-100]
+    assert seen == [(256, 384)]
+    assert np.abs(np.diff(clear, axis=0)).max() <= 3  # The input's steps of 1, times the gain.
+    assert np.abs(np.diff(clear.mean(0), axis=0)).max() < 0.7

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from helpers import TINY_SGDN, as_vector, last_weights, photo, tiny_config, write_image, write_pairs
+from PIL import Image
 
 import raydehaze
 from raydehaze.cluster.data import stream_batches
@@ -22,6 +23,8 @@ from raydehaze.tracking.store import open_client, tracking_uri
 from raydehaze.training.job import Job, Report
 from raydehaze.training.loop import build_recipe, fit
 from raydehaze.training.runtime import Runtime
+from raydehaze.workflows import tasks
+from raydehaze.workflows.dehaze import dehaze
 from raydehaze.workflows.evaluate import evaluate
 from raydehaze.workflows.inspect import inspect
 from raydehaze.workflows.prepare import ensure_prepared, find_data, prepare
@@ -179,3 +182,19 @@ def test_prepare_never_writes_among_a_users_files(pairs, tmp_path):
     write_image(Location.of(tmp_path / "holiday.png"), photo(0))
     with pytest.raises(UserError, match=r"other files \(holiday.png"):
         prepare(pairs.uri, str(tmp_path))
+
+
+def test_scores_and_pictures_do_not_depend_on_workers_or_batches(
+    trained, pairs, tmp_path, monkeypatch
+):
+    def outputs(name, **options):
+        models = [trained["bundle"], "dcp"]
+        result = evaluate(models, pairs.uri, out=str(tmp_path / name), **options)
+        return Location.of(result["table"]).read(), result["comparisons"]
+
+    on_ray = outputs("ray", workers=2, batch_size=5)
+    dehaze(trained["model"], f"{pairs}/hazy", str(tmp_path / "batch"), workers=2)
+    monkeypatch.setattr(tasks, "_on_cluster", lambda: False)
+    assert outputs("threads", batch_size=1) == on_ray
+    hazy, clear = (Image.open(f"{each}/1_0.png") for each in (pairs / "hazy", tmp_path / "batch"))
+    np.testing.assert_array_equal(clear, raydehaze.load(trained["model"])(hazy))

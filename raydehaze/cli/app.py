@@ -29,6 +29,9 @@ Overrides = Annotated[
 ]
 Workers = Annotated[int | None, typer.Option(help="Use Ray Data, with at most this many actors.")]
 Realtime = Annotated[bool, typer.Option("--realtime", help="Run the network on a small copy.")]
+Steps = Annotated[int | None, typer.Option(help="A diffusion model's sampling steps.")]
+Seed = Annotated[int, typer.Option(help="A diffusion model's noise.")]
+Protocol = Annotated[str, typer.Option(help="rgb or luma, then +cropN, +ssim256.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[str, typer.Option(help="auto, fp32 or bf16.")]
 
@@ -45,10 +48,10 @@ def _call(name: str, as_json: bool, /, *arguments: Any, **options: Any) -> dict[
     return result
 
 
-def _call_with(verb: str, options: dict[str, Any]) -> None:
+def _call_with(verb: str, options: dict[str, Any]) -> dict[str, Any]:
     """For a verb whose options are its workflow's arguments. Those left out keep its defaults."""
     given = {name: value for name, value in options.items() if value is not None}
-    _call(verb, given.pop("as_json"), **given)
+    return _call(verb, given.pop("as_json"), **given)
 
 
 def _parsed(overrides: list[str] | None) -> dict[str, Any]:
@@ -163,7 +166,7 @@ def evaluate(
     split: Annotated[
         str | None, typer.Option(help="train, validation, test or all. By default test, if any.")
     ] = None,
-    protocol: Annotated[str, typer.Option(help="rgb or luma, then +cropN, +ssim256.")] = "rgb",
+    protocol: Protocol = "rgb",
     names: Annotated[list[str] | None, typer.Option("--name", help="One for each model.")] = None,
     out: Annotated[str | None, typer.Option(help="A folder for the report and the CSV.")] = None,
     detector: Annotated[str | None, typer.Option(help="A transformers detector, for mAP.")] = None,
@@ -183,19 +186,55 @@ def evaluate(
 @app.command()
 def dehaze(
     model: Annotated[str, typer.Argument(help=_MODEL_HELP)],
-    images: Annotated[str, typer.Argument(help="An image, a folder or an s3:// prefix.")],
+    images: Annotated[str, typer.Argument(help="An image, a video, a folder or a prefix.")],
     out: Annotated[str, typer.Option(help="The file or folder to write.")],
     compare: Annotated[
         bool, typer.Option("--compare", help="Put the input beside the result.")
     ] = False,
-    steps: Annotated[int | None, typer.Option(help="A diffusion model's sampling steps.")] = None,
-    seed: Annotated[int, typer.Option(help="A diffusion model's noise.")] = 0,
+    realtime: Realtime = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a folder's files that others wrote.")
+    ] = False,
+    workers: Workers = None,
+    steps: Steps = None,
+    seed: Seed = 0,
     device: Device = "auto",
     precision: Precision = "auto",
     as_json: Json = False,
 ) -> None:
-    """Remove the haze from images."""
+    """Remove the haze from images or a video."""
     _call_with("dehaze", locals())
+
+
+@app.command()
+def promote(
+    model: Annotated[
+        str, typer.Argument(help="models:/NAME/VERSION. With --rollback, NAME will do.")
+    ],
+    alias: Annotated[str, typer.Option(help="The alias to move.")] = "champion",
+    data: Annotated[
+        str | None, typer.Option(help="Score both now. By default, use their stored scores.")
+    ] = None,
+    protocol: Protocol = "rgb",
+    metric: Annotated[str, typer.Option(help="psnr, ssim, fade or niqe.")] = "psnr",
+    rollback: Annotated[bool, typer.Option("--rollback", help="Undo the last move.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Move a registry alias, if the model scores at least as well as its holder."""
+    raise typer.Exit(0 if _call_with("promote", locals())["promoted"] else 1)
+
+
+@app.command()
+def export(
+    model: Annotated[str, typer.Argument(help="A bundle, or a registered model.")],
+    out: Annotated[str, typer.Option(help="The .onnx file to write.")],
+    steps: Steps = None,
+    seed: Seed = 0,
+    realtime: Realtime = False,
+    as_json: Json = False,
+) -> None:
+    """Write an ONNX file for images of any size, checked against torch."""
+    _call_with("export", locals())
 
 
 @app.command()

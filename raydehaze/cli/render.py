@@ -113,6 +113,23 @@ def _cell(value: float | None, unit: Any, digits: Any) -> str:
     return "-" if value is None else f"{value / unit:.{digits}f}"
 
 
+def _dehaze(result: Result) -> str:
+    kind = "frame(s)" if "cuts" in result else "image(s)"
+    earlier = f", {result['skipped']} of them earlier" if result["skipped"] else ""
+    return f"Dehazed {result['images']} {kind}{earlier}: {result['out']}"
+
+
+def _promote(result: Result) -> str:
+    if result["promoted"]:
+        return f"{result['alias']} is {result['model']}. {result['reason']}"
+    return f"Not promoted: {result['alias']} stays {result['previous']}. {result['reason']}"
+
+
+def _export(result: Result) -> str:
+    checks = ", ".join(f"{value:.0f} dB at {size}" for size, value in result["agreement"].items())
+    return f"Wrote {result['out']} ({result['bytes'] / 1e6:.1f} MB). Against torch: {checks}"
+
+
 def _inspect(result: Result) -> str:
     readable = dict(result)
     if "macs" in result:
@@ -150,7 +167,9 @@ _WRITERS: dict[str, Callable[[Result], str]] = {
     "train": lambda result: f"{_trained(result)}\n{_mlflow(result)}",
     "tune": lambda result: f"{_searched(result)}\n{_mlflow(result)}",
     "evaluate": _evaluate,
-    "dehaze": lambda result: f"Dehazed {result['images']} image(s): {result['out']}",
+    "dehaze": _dehaze,
+    "promote": _promote,
+    "export": _export,
     "inspect": _inspect,
     "run": _run,
     "submit": _submit,

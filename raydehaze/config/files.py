@@ -57,7 +57,7 @@ def locate(name: str, kind: str, beside: Location | None = None) -> Location:
 
 def read_yaml(path: Location) -> dict[str, Any]:
     """The file's mapping. `${...}` stays text, so no secret can be drawn into a config."""
-    if path.size() > _MOST_BYTES:
+    if path.entry().size > _MOST_BYTES:
         raise UserError(f"{path} is larger than 1 MB, so it is not a config.")
     try:
         values = OmegaConf.to_container(OmegaConf.load(io.StringIO(path.read_text())))

@@ -19,7 +19,7 @@ _COLUMNS = ("hazy", *PARTNERS, "split")
 
 def read_pairs_table(table: Location) -> tuple[list[Match], dict[str, FileEntry]]:
     """The matches and their files. A name is relative to the table's folder, or else whole."""
-    if table.size() > _MOST_BYTES:
+    if table.entry().size > _MOST_BYTES:
         raise UserError(f"{table} is larger than 256 MB, so it is not a list of pairs.")
     finder, matches, faults = _Finder(table.parent), dict[str, Match](), []
     rows = list(_rows(table))

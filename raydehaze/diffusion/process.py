@@ -1,5 +1,6 @@
 """The forward process: x_t = signal(t) * x_0 + noise_level(t) * noise, and what is predicted."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -53,6 +54,7 @@ def betas(process: Process) -> Tensor:
     return process.beta_start + (process.beta_end - process.beta_start) * ramp
 
 
+@functools.lru_cache(16)
 def alpha_bars(process: Process) -> Tensor:
     """The share of each step's variance that is signal."""
     signal = (1 - betas(process)).cumprod(0).sqrt()

@@ -1,5 +1,6 @@
 """DDIM (Song et al. 2021), as a function of a denoiser."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -11,6 +12,8 @@ from torch import Tensor
 from raydehaze.config.fields import setting
 from raydehaze.diffusion.process import Process, add_noise, alpha_bars, clean_from
 from raydehaze.errors import UserError
+
+Noise = Callable[[Tensor], Tensor]  # Gives fresh noise in the shape of its argument.
 
 
 @dataclass(frozen=True)
@@ -49,24 +52,23 @@ def ddim_step(
     return moved + variance.sqrt() * fresh() if eta else moved
 
 
+def seeded_noise(seed: int) -> Noise:
+    """Drawn on the CPU and shared by the batch, so an image's result depends on neither its
+    neighbours nor the device."""
+    generator = torch.Generator().manual_seed(seed)
+    return lambda like: torch.randn(like.shape[1:], generator=generator).to(like).expand_as(like)
+
+
 def sample(
     denoise: Callable[[Tensor, int], Tensor],
     process: Process,
     sampler: Sampler,
     hazy: Tensor,
     clip: Callable[[Tensor], Tensor],
-    seed: int,
+    noise: Noise,
 ) -> Tensor:
-    """The clean image, in the space that the process runs in, as `hazy` is.
-
-    Noise is drawn on the CPU and shared by the batch, so an image's result depends on neither
-    its neighbours nor the device.
-    """
-    generator = torch.Generator().manual_seed(seed)
-
-    def fresh() -> Tensor:
-        return torch.randn(hazy.shape[1:], generator=generator).to(hazy).expand_as(hazy)
-
+    """The clean image, in the space that the process runs in, as `hazy` is."""
+    fresh = functools.partial(noise, hazy)
     levels, visits = alpha_bars(process), timesteps(process, sampler)
     noisy = add_noise(hazy, fresh(), levels[visits[0]]) if sampler.start == "hazy" else fresh()
     for step, following in zip(visits, [*visits[1:], None], strict=True):

@@ -12,8 +12,9 @@ _LEAST_TRANSMISSION = 0.05
 def stretch(depth: Tensor) -> Tensor:
     """Each map to [0, 1]. The outer percent at both ends is clipped, so outliers set no scale."""
     values = depth.flatten(1)
-    outer = max(1, int(values.shape[1]) // 100)
-    low, high = (values.kthvalue(k).values for k in (outer, int(values.shape[1]) + 1 - outer))
+    # In a way that tracing follows, for an export with free sizes.
+    outer = (torch._shape_as_tensor(values)[1] // 100).clamp_min(1)
+    low, high = (values.topk(outer, largest=each).values[:, -1] for each in (False, True))  # type: ignore[arg-type]
     low, span = low.view(-1, 1, 1, 1), (high - low).view(-1, 1, 1, 1)
     return ((depth - low) / span.clamp_min(1e-12)).clamp(0, 1)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import PurePosixPath
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +29,7 @@ FORMATS = {
 }
 _SUFFIXES, _ARRAYS = tuple(FORMATS), (".npy", ".mat")
 _LITTER = re.compile(r"(^|/)(\.|__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information)")
-_SAVE_OPTIONS: dict[str, dict[str, int]] = {
+_SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "PNG": {"compress_level": 1},
     "JPEG": {"quality": 95, "subsampling": 0},
     "WEBP": {"quality": 95},
@@ -52,15 +53,40 @@ def check_size(width: int, height: int, name: str) -> None:
 
 def to_pixels(image: Image.Image) -> Pixels:
     """Upright 8-bit RGB."""
-    upright = ImageOps.exif_transpose(image) if image.getexif() else image
+    _refuse_floats(image)
+    upright = _upright(image)
     if upright.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it.
         grey = np.asarray(upright, np.float32) / 257
         upright = Image.fromarray(grey.round().clip(0, 255).astype(np.uint8))
-    elif upright.mode == "F":
+    return np.asarray(upright if upright.mode == "RGB" else upright.convert("RGB"))
+
+
+def _refuse_floats(image: Image.Image) -> None:
+    if image.mode == "F":
         raise UserError(
             "its pixels are floating point, with no fixed range; save it as 8 or 16 bit"
         )
-    return np.asarray(upright if upright.mode == "RGB" else upright.convert("RGB"))
+
+
+def with_pixels(original: Image.Image, pixels: Pixels) -> Image.Image:
+    """New upright pixels, with the original's alpha, and its colour profile if that is for RGB."""
+    image = Image.fromarray(pixels)
+    if original.has_transparency_data:
+        image.putalpha(_upright(original).convert("RGBA").getchannel("A"))
+    if (profile := original.info.get("icc_profile")) and profile[16:20] == b"RGB ":
+        image.info["icc_profile"] = profile
+    return image
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    return ImageOps.exif_transpose(image) if image.getexif() else image
+
+
+def load_image(data: bytes, name: str) -> Image.Image:
+    with _opened(data, name) as image:
+        _refuse_floats(image)
+        image.load()
+        return image
 
 
 def decode(data: bytes, name: str) -> Pixels:
@@ -125,8 +151,15 @@ def format_of(name: str) -> str:
     return FORMATS[suffix]
 
 
-def encode(pixels: Pixels, name: str) -> bytes:
-    """A file in the format that `name` ends in."""
+def encode(picture: Pixels | Image.Image, name: str) -> bytes:
+    """A file in the format that `name` ends in, with what that can hold of alpha and a profile."""
     buffer, file_format = io.BytesIO(), format_of(name)
-    Image.fromarray(pixels).save(buffer, file_format, **_SAVE_OPTIONS.get(file_format, {}))
+    image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
+    options = _SAVE_OPTIONS.get(file_format, {}) | {"icc_profile": image.info.get("icc_profile")}
+    if file_format == "JPEG" and image.mode == "RGBA":
+        image = image.convert("RGB")
+    try:
+        image.save(buffer, file_format, **options)
+    except (OSError, ValueError) as error:  # Such as a side too long for the format.
+        raise UserError(f"Cannot write {name}: {error}") from None
     return buffer.getvalue()

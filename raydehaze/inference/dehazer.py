@@ -1,5 +1,6 @@
 """One contract for every model: shrink if need be, pad, run, crop, clamp."""
 
+import copy
 import math
 from typing import overload
 
@@ -9,15 +10,16 @@ from PIL import Image
 from torch import Tensor
 
 from raydehaze.errors import UserError
-from raydehaze.imaging.files import Pixels, check_size, to_pixels
+from raydehaze.imaging.files import Pixels, check_size, to_pixels, with_pixels
 from raydehaze.imaging.guided import apply_correction, fit_correction
 from raydehaze.imaging.resize import rescale, working_scale
 from raydehaze.imaging.tensors import pad_to_multiple, quantise, to_tensor
 from raydehaze.inference.compute import Compute
 from raydehaze.models.base import Model
 
-# Full HD. Larger images are run at this size, which bounds the network's memory.
-MOST_NETWORK_PIXELS = 1920 * 1088
+# An image above full HD is run at the second size, which bounds the network's memory.
+MOST_NETWORK_PIXELS, SHRUNKEN_PIXELS = 1920 * 1088, 1920 * 1088
+REALTIME_SIZE = 256
 
 
 class Dehazer:
@@ -27,6 +29,12 @@ class Dehazer:
         self.model = compute.place(model).eval()
         self.working_size = working_size
         self.compute = compute
+
+    def in_realtime(self) -> "Dehazer":
+        """The same model, at a working size that a live picture can afford."""
+        quick = copy.copy(self)
+        quick.working_size = min(self.working_size or REALTIME_SIZE, REALTIME_SIZE)
+        return quick
 
     @overload
     def __call__(self, hazy: Pixels, *, steps: int | None = None, seed: int = 0) -> Pixels: ...
@@ -43,10 +51,9 @@ class Dehazer:
         """`steps` and `seed` steer a diffusion model's sampler; other models ignore them."""
         if isinstance(hazy, Image.Image):
             check_size(*hazy.size, "The image")
-            return Image.fromarray(self(to_pixels(hazy), steps=steps, seed=seed))
+            return with_pixels(hazy, self(to_pixels(hazy), steps=steps, seed=seed))
         _check_array(hazy)
-        if not 0 <= seed < 2**63:
-            raise UserError(f"The seed must be from 0 to 2^63 - 1, not {seed}.")
+        check_options(self.model, steps, seed)
         small = self.shrink(hazy)
         clear = self.run(small, steps, seed).clamp(0, 1)
         if small.shape[2:] == hazy.shape[:2]:
@@ -56,10 +63,9 @@ class Dehazer:
     def shrink(self, pixels: Pixels) -> Tensor:
         """The image as the network sees it: 1xCxHxW in [0, 1], on its device."""
         height, width = pixels.shape[:2]
-        scale = min(
-            working_scale(height, width, self.working_size),
-            math.sqrt(MOST_NETWORK_PIXELS / (height * width)),
-        )
+        scale = working_scale(height, width, self.working_size)
+        if height * width * scale**2 > MOST_NETWORK_PIXELS:
+            scale = math.sqrt(SHRUNKEN_PIXELS / (height * width))
         return to_tensor(rescale(pixels, scale), self.compute.device)
 
     @torch.inference_mode()
@@ -69,6 +75,13 @@ class Dehazer:
             padded = pad_to_multiple(images, self.model.size_multiple)
             output = self.model.predict(padded, steps, seed)
         return output[..., : images.shape[2], : images.shape[3]].float()
+
+
+def check_options(model: Model, steps: int | None, seed: int) -> None:
+    if not 0 <= seed < 2**63:
+        raise UserError(f"The seed must be from 0 to 2^63 - 1, not {seed}.")
+    if steps is not None:
+        model.check_steps(steps)
 
 
 def _check_array(hazy: object) -> None:

@@ -4,11 +4,11 @@ import threading
 from dataclasses import dataclass
 
 from raydehaze.errors import UserError
-from raydehaze.inference.bundle import Bundle
+from raydehaze.inference.bundle import Bundle, hash_weights
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
+from raydehaze.storage import digest
 
-REALTIME_SIZE = 256
 _placing = threading.Lock()
 
 
@@ -31,9 +31,13 @@ class PortableModel:
         """On the device of the process that first asks."""
         with _placing:
             if self._placed is None:
-                sizes = (self.bundle.working_size, REALTIME_SIZE * self.realtime)
                 compute = Compute.choose(self.device, self.precision)
-                self._placed = Dehazer(
-                    self.bundle.model, min(filter(None, sizes), default=None), compute
-                )
+                dehazer = Dehazer(self.bundle.model, self.bundle.working_size, compute)
+                self._placed = dehazer.in_realtime() if self.realtime else dehazer
             return self._placed
+
+    def key(self) -> str:
+        """Equal for two only if they give the same pictures."""
+        bundle = self.bundle
+        settings = bundle.network, bundle.working_size, self.precision, self.realtime
+        return digest([hash_weights(bundle.model), settings])

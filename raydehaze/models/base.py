@@ -20,6 +20,9 @@ class Model(nn.Module):
         """Packages that this model needs beyond those that all do."""
         return []
 
+    def check_steps(self, steps: int) -> None:
+        """Refuse a number of sampling steps that this model cannot take."""
+
     def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
         """Nx3xHxW RGB in [0, 1], with sides that divide by `size_multiple`, to its result.
 

@@ -52,10 +52,10 @@ class DepthEstimator(Model):
     def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
         """A whole image's depth, from 0 at its nearest to 1 at its farthest."""
         size, multiple = self.architecture.size, self.architecture.multiple
-        sides = [int(side) for side in hazy.shape[2:]]
-        ratios = (min(side / min(sides), _MOST_ASPECT) for side in sides)
-        seen = [max(1, round(ratio * size / multiple)) * multiple for ratio in ratios]
-        return _resample(stretch(self(_resample(hazy, seen))), sides)
+        sides = torch._shape_as_tensor(hazy)[2:].double()  # Tensors, which tracing follows.
+        ratios = (sides / sides.min()).clamp_max(_MOST_ASPECT)
+        seen = (ratios * size / multiple).round().clamp_min(1).long() * multiple
+        return _resample(stretch(self(_resample(hazy, seen.unbind()))), hazy.shape[2:])
 
 
 def load_pretrained(name: str, size: int, inverse: bool | None) -> DepthEstimator:
@@ -95,7 +95,7 @@ def _build(config: str) -> nn.Module:
 
 
 def _resample(images: Tensor, size: Any) -> Tensor:
-    shrinks = size[0] < images.shape[2]
+    shrinks = torch.onnx.is_in_onnx_export() or size[0] < images.shape[2]  # Harmless if it grows.
     return functional.interpolate(images, tuple(size), mode="bilinear", antialias=bool(shrinks))
 
 

@@ -10,11 +10,13 @@ from mlflow import MlflowClient
 
 from raydehaze.evaluation.scoring import METRICS
 from raydehaze.storage import digest
+from raydehaze.tracking.card import with_test_scores
 from raydehaze.tracking.registry import split_version
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import open_client
 
 _TAG = "scores."
+_SCORES_ON_A_CARD = 10
 _EXPERIMENT = "raydehaze-evaluations"
 
 
@@ -38,6 +40,9 @@ def log_evaluation(result: Mapping[str, Any], files: Mapping[str, bytes]) -> str
             client.set_model_version_tag(
                 name, version, key, json.dumps(record | {"run_id": run.id})
             )
+            card = client.get_model_version(name, version).description or ""
+            records = list(stored_scores(client, row["version"]).values())[-_SCORES_ON_A_CARD:]
+            client.update_model_version(name, version, with_test_scores(card, records))
     return run.id
 
 

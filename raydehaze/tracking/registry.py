@@ -13,8 +13,9 @@ from mlflow.types import ParamSchema, ParamSpec
 
 from raydehaze.config.files import PACKAGE, copy_package
 from raydehaze.errors import UserError, suggest
-from raydehaze.inference.bundle import Bundle, copy_bundle
+from raydehaze.inference.bundle import Bundle, copy_bundle, read_bundle_manifest
 from raydehaze.storage import Location
+from raydehaze.tracking.card import model_card
 from raydehaze.tracking.store import as_global_store, open_client
 
 _BUNDLE = "artifacts/bundle"
@@ -39,7 +40,13 @@ def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> 
         staged, code, model = (Path(scratch) / part for part in ("bundle", "raydehaze", "model"))
         copy_bundle(bundle, Location.of(staged))
         copy_package(code)
-        parameters = ParamSchema([ParamSpec("steps", "long", 0), ParamSpec("seed", "long", 0)])
+        parameters = ParamSchema(
+            [
+                ParamSpec("steps", "long", 0),
+                ParamSpec("seed", "long", 0),
+                ParamSpec("realtime", "boolean", False),
+            ]
+        )
         with warnings.catch_warnings(action="ignore"):
             mlflow.pyfunc.save_model(
                 str(model),
@@ -50,6 +57,8 @@ def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> 
                 pip_requirements=_REQUIREMENTS
                 + Bundle.load(Location.of(staged)).model.requirements(),
             )
+        manifest = read_bundle_manifest(Location.of(staged))
+        (model / "README.md").write_text(model_card(f"models:/{name}/latest", manifest), "utf-8")
         client.log_artifacts(run_id, str(model), "model")
     try:
         client.create_registered_model(name)
@@ -57,7 +66,10 @@ def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> 
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
     source = f"{client.get_run(run_id).info.artifact_uri}/model"
-    return f"models:/{name}/{client.create_model_version(name, source, run_id).version}"
+    version = client.create_model_version(name, source, run_id).version
+    uri = f"models:/{name}/{version}"
+    client.update_model_version(name, version, model_card(uri, manifest))
+    return uri
 
 
 def pin(uri: str) -> str:

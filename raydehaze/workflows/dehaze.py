@@ -1,17 +1,19 @@
-"""`dehaze`: one image, or every image under a folder or prefix."""
+"""`dehaze`: an image, a video, or every image under a folder or prefix."""
 
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from raydehaze.data.feed import prefetch
-from raydehaze.data.sources import list_images
 from raydehaze.errors import UserError
-from raydehaze.imaging.files import Pixels, decode, encode, format_of, is_image
+from raydehaze.imaging import video
+from raydehaze.imaging.files import Pixels, format_of, is_image
 from raydehaze.imaging.resize import side_by_side
+from raydehaze.inference.compute import check_choice
+from raydehaze.inference.dehazer import check_options
+from raydehaze.inference.portable import PortableModel
+from raydehaze.inference.steady import SteadyDehazer
 from raydehaze.storage import Location
-from raydehaze.workflows.models import load_dehazer
-from raydehaze.workflows.progress import with_progress
+from raydehaze.workflows.batch import FileDehazer, dehaze_folder, refuse_overwriting_inputs
+from raydehaze.workflows.models import load_bundle
+from raydehaze.workflows.progress import progress_bar
 
 
 def dehaze(
@@ -20,71 +22,50 @@ def dehaze(
     out: str,
     *,
     compare: bool = False,
+    realtime: bool = False,
+    overwrite: bool = False,
+    workers: int | None = None,
     steps: int | None = None,
     seed: int = 0,
     device: str = "auto",
     precision: str = "auto",
 ) -> dict[str, Any]:
     """In a folder, unreadable files are listed under `failed` and the rest are finished."""
+    check_choice(device, precision)
     source, target = Location.of(images), Location.of(out)
-    single = source.is_file()
-    jobs = _file_job(source, target) if single else _folder_jobs(source, target)
-    (jobs[0][1].parent if single else target).check_writable()
-    dehazer = load_dehazer(model, device, precision)
-    failed: list[str] = []
-
-    def read_all() -> Iterator[tuple[Pixels, Location]]:
-        for original, result in jobs:
-            try:
-                yield decode(original.read(), original.uri), result
-            except UserError as error:
-                if single:
-                    raise
-                failed.append(str(error))
-
-    # Reading and writing overlap the network, each by one image.
-    writing: Future[None] | None = None
-    with ThreadPoolExecutor(1) as writer:
-        for hazy, result in with_progress("Dehazing", prefetch(read_all(), 1), len(jobs)):
-            clear = dehazer(hazy, steps=steps, seed=seed)
-            if writing:
-                writing.result()
-            writing = writer.submit(
-                _save, side_by_side([hazy, clear]) if compare else clear, result
-            )
-        if writing:
-            writing.result()
-    written = jobs[0][1] if single else target
-    return {"out": written.uri, "images": len(jobs) - len(failed), "failed": failed}
+    if is_file := source.is_file():
+        target = _target_file(source, target)
+    portable = PortableModel(load_bundle(model), device, precision, realtime)
+    check_options(portable.bundle.model, steps, seed)
+    work = FileDehazer(portable, compare, steps, seed)
+    if not is_file:
+        return dehaze_folder(work, source, target, overwrite, workers)
+    if video.is_video(source.name):
+        return _dehaze_video(work, source, target)
+    work.dehaze(source, target)
+    return {"out": target.uri, "images": 1, "skipped": 0, "failed": []}
 
 
-def _save(pixels: Pixels, location: Location) -> None:
-    location.write(encode(pixels, location.name))
-
-
-def _file_job(source: Location, target: Location) -> list[tuple[Location, Location]]:
-    if not is_image(target.name) and ("." not in target.name or target.files()):
+def _target_file(source: Location, target: Location) -> Location:
+    is_named = is_image(target.name) or video.is_video(target.name)
+    if not is_named and ("." not in target.name or target.files()):
         target /= source.name
-    format_of(target.name)
-    _refuse_overwriting([(source, target)])
-    return [(source, target)]
+    if not video.is_video(source.name):
+        format_of(target.name)
+    elif not target.name.lower().endswith(tuple(video.WRITTEN)):
+        raise UserError(f"{target.name} must end in one of {', '.join(video.WRITTEN)}.")
+    refuse_overwriting_inputs([source], [target])
+    target.parent.check_writable()
+    return target
 
 
-def _folder_jobs(source: Location, target: Location) -> list[tuple[Location, Location]]:
-    if target.is_file():
-        raise UserError(f"{source} is a folder, so --out must be one too, and {target} is a file.")
-    jobs = [(source / file.name, target / file.name) for file in list_images(source)]
-    if source.holds(target) and any(target.holds(original) for original, _ in jobs):
-        raise UserError(
-            f"{target} holds images that are part of the input. Originals are never overwritten "
-            "or mixed with results: choose another --out."
-        )
-    _refuse_overwriting(jobs)
-    return jobs
+def _dehaze_video(work: FileDehazer, source: Location, target: Location) -> dict[str, Any]:
+    steady, frames = SteadyDehazer(work.model.dehazer, work.steps, work.seed), 0
 
+    def change(hazy: Pixels) -> Pixels:
+        return side_by_side([hazy, steady(hazy)]) if work.compare else steady(hazy)
 
-def _refuse_overwriting(jobs: list[tuple[Location, Location]]) -> None:
-    originals = {original.identity() for original, _ in jobs}
-    for _, result in jobs:
-        if result.identity() in originals:
-            raise UserError(f"{result} is an input. Originals are never overwritten: change --out.")
+    with source.open() as file, target.staged() as path, progress_bar("Dehazing") as update:
+        for frames, share in enumerate(video.transform_video(file, source.uri, path, change), 1):
+            update(share, f"frame {frames}")
+    return {"out": target.uri, "images": frames, "cuts": steady.cuts, "skipped": 0, "failed": []}

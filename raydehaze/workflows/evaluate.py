@@ -135,7 +135,7 @@ def _contender(
 def _row(
     images: list[Scored], number: int, contender: Contender, truth: dict[str, list[Box]]
 ) -> dict[str, Any]:
-    row = comparison.summarise(images, number) | {
+    row: dict[str, Any] = comparison.summarise(images, number) | {
         "by_density": comparison.by_density(images, number)
     }
     row |= dict.fromkeys(("parameters", "macs", "latency", "seen"))

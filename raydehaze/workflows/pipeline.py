@@ -15,15 +15,28 @@ from raydehaze.storage import Location
 from raydehaze.workflows.curate import curate
 from raydehaze.workflows.dehaze import dehaze
 from raydehaze.workflows.evaluate import evaluate
+from raydehaze.workflows.export import export
 from raydehaze.workflows.photos import photos
 from raydehaze.workflows.prepare import prepare
+from raydehaze.workflows.promote import promote
 from raydehaze.workflows.synthesize import synthesize
 from raydehaze.workflows.train import train
 from raydehaze.workflows.tune import tune
 
 VERBS: dict[str, Callable[..., dict[str, Any]]] = {
     function.__name__: function
-    for function in (photos, synthesize, curate, prepare, train, tune, evaluate, dehaze)
+    for function in (
+        photos,
+        synthesize,
+        curate,
+        prepare,
+        train,
+        tune,
+        evaluate,
+        dehaze,
+        promote,
+        export,
+    )
 }
 _CONFIGURED = {"train": ("config", "presets"), "tune": ("space", "tune_spaces")}
 _LATER = "<a later result>"

@@ -23,6 +23,7 @@ _INPUTS = (
     *("source", "hazy", "clear", "depth", "masks", "depth_maps", "boxes", "frames", "images"),
     *("data", "model", "models", "data.uri", "train.init_from"),
 )
+_ALWAYS_RUN = ("tune", "promote")  # What they depend on is in their own records.
 _OUTPUTS = ("out", "dataset", "bundle", "model")
 
 
@@ -69,7 +70,7 @@ def _run_stage(pipeline: str, stage: Stage, folder: Location) -> tuple[dict[str,
     if stage.verb == "train" and not settings["run.name"]:  # So that a rerun resumes it.
         arguments["overrides"]["run.name"] = safe_name(f"{pipeline}-{stage.name}", key)
     result = VERBS[stage.verb](**arguments)
-    if not result.get("failed") and stage.verb != "tune":  # A search keeps its own records.
+    if not result.get("failed") and stage.verb not in _ALWAYS_RUN:
         record.write_json({"result": result, "outputs": _stamps(result, _OUTPUTS)})
     return result, False
 

@@ -76,6 +76,7 @@ class SpatialFusion(nn.Module):
     def forward(self, shallow: Tensor, deep: Tensor) -> Tensor:
         # The sum of a 3x3 and a 5x5 convolution is one convolution with the summed kernels.
         kernel = self.wide.weight + functional.pad(self.narrow.weight, [1] * 4)
+        kernel = kernel.view(self.wide.out_channels, self.wide.in_channels, 5, 5)  # For ONNX.
         detail = functional.conv2d(
             self.global_attention(shallow), kernel, self.wide.bias, padding=2
         )
@@ -113,5 +114,5 @@ class MultiScaleBottleneck(nn.Module):
         hidden = functional.silu(self.norm(features))
         scales = [convolution(hidden) for convolution in self.dilated]
         overall = self.overall(functional.adaptive_avg_pool2d(hidden, 1))
-        scales.append(torch.empty_like(scales[0]).copy_(overall))  # Keeps channels-last.
+        scales.append(overall.expand_as(scales[0]).contiguous(memory_format=torch.channels_last))
         return features + self.out(self.excite(functional.silu(torch.cat(scales, 1))))

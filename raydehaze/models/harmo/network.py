@@ -1,12 +1,13 @@
 """The shippable whole: depth estimator, denoiser and sampler."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from raydehaze.diffusion.process import Process
-from raydehaze.diffusion.sampler import Sampler, sample
+from raydehaze.diffusion.sampler import Noise, Sampler, sample, seeded_noise, timesteps
 from raydehaze.models.base import Model
 from raydehaze.models.depth import DepthEstimator, EstimatorArchitecture
 from raydehaze.models.harmo.denoiser import Denoiser, DenoiserArchitecture
@@ -46,6 +47,10 @@ class HarmoDehazeDiffusion(Model):
         if estimator is None and architecture.estimator:
             estimator = DepthEstimator(architecture.estimator)
         self.estimator = estimator
+        self.noise: Callable[[int], Noise] = seeded_noise
+
+    def check_steps(self, steps: int) -> None:
+        timesteps(self.architecture.process, replace(self.architecture.sampler, steps=steps))
 
     def requirements(self) -> list[str]:
         return self.estimator.requirements() if self.estimator else []
@@ -62,5 +67,7 @@ class HarmoDehazeDiffusion(Model):
             return to_process(from_process(values, hazy, process).clamp(0, 1), hazy, process)
 
         chosen = sampler if steps is None else replace(sampler, steps=steps)
-        clean = sample(denoise, process, chosen, to_process(hazy, hazy, process), clip, seed)
+        clean = sample(
+            denoise, process, chosen, to_process(hazy, hazy, process), clip, self.noise(seed)
+        )
         return from_process(clean, hazy, process)

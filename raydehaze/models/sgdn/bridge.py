@@ -27,7 +27,9 @@ class CrossAttention(nn.Module):
         other = self.other_norm(other)
         weights = self._channel_weights(self.query(self.own_norm(own)), self.key(other))
         value = self.value(other).permute(0, 2, 3, 1)
-        mixed = (value.flatten(1, 2) @ weights.mT).view(value.shape).permute(0, 3, 1, 2)
+        mixed = (
+            (value.flatten(1, 2) @ weights.transpose(1, 2)).view(value.shape).permute(0, 3, 1, 2)
+        )
         own = own + self.project(mixed)
         return own + self.feed_forward(self.feed_forward_norm(own))
 
@@ -39,7 +41,7 @@ class CrossAttention(nn.Module):
             query_scale, key_scale = (
                 (part.square().sum(2, keepdim=True) + 1e-12).rsqrt() for part in (query, key)
             )
-            cosine = query @ key.mT * query_scale * key_scale.mT
+            cosine = query @ key.transpose(1, 2) * query_scale * key_scale.transpose(1, 2)
         head = torch.arange(width, device=query.device) // (width // HEADS)
         scores = cosine * self.temperature[head, 0]
         return scores.masked_fill(head[:, None] != head, -torch.inf).softmax(-1)

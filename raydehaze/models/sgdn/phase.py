@@ -3,13 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from raydehaze.models.sgdn.fourier import irfft2, rfft2, roll_rows, self_conjugate
+
 # Below this amplitude a bin's phase is round-off, and its gradient (1 / amplitude) explodes.
 _SILENT = 1e-4
-
-
-def _self_conjugate(length: int, bins: int, device: torch.device) -> Tensor:
-    """Marks frequency zero and, for an even length, the Nyquist frequency."""
-    return 2 * torch.arange(bins, device=device) % length == 0
 
 
 def to_polar(features: Tensor) -> tuple[Tensor, Tensor]:
@@ -18,26 +15,22 @@ def to_polar(features: Tensor) -> tuple[Tensor, Tensor]:
     The mean has no structure to share, and its sign would flip the other stream's whole channel.
     """
     height, width = features.shape[-2:]
-    spectrum = torch.fft.rfft2(features, norm="ortho")
-    real, imaginary = spectrum.real.contiguous(), spectrum.imag.contiguous()
-    rows = _self_conjugate(height, height, features.device)
-    columns = _self_conjugate(width, width // 2 + 1, features.device)
-    silent = real.detach().square() + imaginary.detach().square() < _SILENT**2
-    silent[..., 0, 0] = True
+    real, imaginary = rfft2(features)
+    rows = self_conjugate(height, height, features.device)
+    columns = self_conjugate(width, width // 2 + 1, features.device)
+    bins = (torch.arange(count, device=real.device) for count in real.shape[-2:])
+    is_mean = next(bins)[:, None] + next(bins) == 0
+    silent = (real.detach().square() + imaginary.detach().square() < _SILENT**2) | is_mean
     # Bins that are real by symmetry get exactly +0, so their phase is +pi on every device.
     imaginary = imaginary.masked_fill(silent | (rows[:, None] & columns), 0)
     real = real.masked_fill(silent, _SILENT)
-    return torch.hypot(real, imaginary) * ~silent, torch.atan2(imaginary, real)
+    amplitude = torch.addcmul(real * real, imaginary, imaginary).sqrt()
+    return amplitude.masked_fill(silent, 0), torch.atan2(imaginary, real)
 
 
 def from_polar(amplitude: Tensor, phase: Tensor, width: int) -> Tensor:
     """Invert `to_polar`. `amplitude` may have extra leading dimensions."""
-    spectrum = torch.complex(amplitude * phase.cos(), amplitude * phase.sin())
-    rows = torch.fft.ifft(spectrum, dim=-2, norm="ortho")
-    # An edited spectrum is no longer Hermitian, for which cuFFT's real inverse is undefined.
-    columns = _self_conjugate(width, width // 2 + 1, phase.device)
-    rows = torch.complex(rows.real, rows.imag.masked_fill(columns, 0))
-    return torch.fft.irfft(rows, width, norm="ortho")
+    return irfft2(amplitude * phase.cos(), amplitude * phase.sin(), width)
 
 
 def _without_seam(phase: Tensor) -> Tensor:
@@ -70,8 +63,9 @@ class PhaseIntegration(nn.Module):
         with torch.autocast(streams.device.type, enabled=False):
             features = streams.float().contiguous()
             amplitudes, phases = to_polar(features)
-            main, guide = torch.fft.fftshift(_without_seam(phases), -2).chunk(2)  # Rows in order.
-            shift = torch.fft.ifftshift(self.main_phase(main) + self.guide_phase(guide), -2)
+            half = phases.shape[-2] // 2  # Puts the rows in order of frequency.
+            main, guide = roll_rows(_without_seam(phases), half).chunk(2)
+            shift = roll_rows(self.main_phase(main) + self.guide_phase(guide), -half)
             phase = phases.chunk(2)[0] + shift
             varying = from_polar(self._restore(amplitudes), phase, streams.shape[-1])
             restored = varying + self._restore(features.mean((2, 3), keepdim=True))

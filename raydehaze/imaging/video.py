@@ -1,0 +1,164 @@
+"""Passes a video's frames through a function, in constant memory. Timing and sound are kept."""
+
+import io
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from raydehaze.errors import UserError
+from raydehaze.extras import import_extra
+from raydehaze.imaging.files import Pixels, check_size
+from raydehaze.threads import prefetch
+
+_H264 = ("libx264", {"preset": "superfast", "crf": "19"})
+_VP9 = ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "24", "b": "0"})
+WRITTEN = {".mp4": _H264, ".m4v": _H264, ".mov": _H264, ".mkv": _H264, ".webm": _VP9}
+_READ = (*WRITTEN, ".avi", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".3gp")
+# Not playlists and the like, which would have FFmpeg open other files and addresses.
+_CONTAINERS = "mov,matroska,avi,mpeg,mpegts,asf"
+_COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
+_FRAMES_AHEAD = 2
+
+
+def is_video(name: str) -> bool:
+    return name.lower().endswith(_READ)
+
+
+def transform_video(
+    source: IO[bytes], name: str, target: Path, change: Callable[[Pixels], Pixels]
+) -> Iterator[float]:
+    """Yields the share that is done, after each frame. `name` only labels errors."""
+    av = import_extra("av", "video")
+    try:
+        with (
+            av.open(source, container_options={"format_whitelist": _CONTAINERS}) as reader,
+            av.open(str(target), "w") as container,
+        ):
+            yield from _transform(av, reader, container, WRITTEN[target.suffix.lower()], change)
+    except (av.FFmpegError, io.UnsupportedOperation) as error:
+        raise UserError(f"Cannot read {name}: {error.strerror}") from None
+
+
+def _transform(
+    av: Any, reader: Any, container: Any, codec: Any, change: Callable[[Pixels], Pixels]
+) -> Iterator[float]:
+    if not reader.streams.video:
+        raise UserError("The file has no video in it.")
+    video = reader.streams.video[0]
+    check_size(video.width, video.height, "The video")
+    writer, writing, frames = _Writer(av, reader, container, codec), deque[Future[None]](), 0
+    # Decoding, the network and encoding each have a thread.
+    with (
+        ThreadPoolExecutor(1) as pool,
+        closing(prefetch(_read(av, reader), _FRAMES_AHEAD, joins=True)) as items,
+    ):
+        for item, pixels in items:
+            writing.append(
+                pool.submit(writer.write, item, None if pixels is None else change(pixels))
+            )
+            while len(writing) > _FRAMES_AHEAD:
+                writing.popleft().result()
+            if pixels is not None:
+                frames += 1
+                elapsed = (item.time or 0) * av.time_base - (reader.start_time or 0)
+                yield min(1.0, elapsed / reader.duration) if reader.duration else 0.0
+        for written in writing:
+            written.result()
+    if not frames:
+        raise UserError("The video has no frames that can be read.")
+    writer.finish()
+
+
+def _read(av: Any, reader: Any) -> Iterator[tuple[Any, Pixels | None]]:
+    """Frames with their upright pixels, and packets of sound."""
+    video, converter = reader.streams.video[0], av.video.reformatter.VideoReformatter()
+    video.thread_type, packets = "AUTO", 0
+    for packet in reader.demux(video, *reader.streams.audio):
+        if packet.stream is video:
+            packets += bool(packet.size)
+            for frame in packet.decode():
+                pixels = converter.reformat(frame, format="rgb24", **_precise(av)).to_ndarray()
+                yield frame, np.rot90(pixels, round(frame.rotation / 90))
+        elif packet.size:
+            yield packet, None
+    if "mov" in reader.format.name and packets < 0.9 * video.frames:
+        raise UserError(f"The video is cut short: it has {packets} of its {video.frames} frames.")
+
+
+def _precise(av: Any) -> dict[str, Any]:
+    """FFmpeg's quickest conversion rounds down, which would darken the picture."""
+    flags = av.video.reformatter.Interpolation
+    return {
+        "interpolation": flags.BILINEAR | flags.ACCURATE_RND | flags.FULL_CHR_H_INT,
+        "threads": 1,
+    }
+
+
+class _Writer:
+    def __init__(self, av: Any, reader: Any, container: Any, codec: Any) -> None:
+        self._av, self._container, self._source = av, container, reader.streams.video[0]
+        self._converter = av.video.reformatter.VideoReformatter()
+        rate = self._source.average_rate or self._source.guessed_rate
+        self._video = container.add_stream(
+            codec[0], rate, codec[1], time_base=self._source.time_base
+        )
+        try:
+            self._sound = {
+                s.index: container.add_stream_from_template(s) for s in reader.streams.audio
+            }
+        except ValueError as error:
+            raise UserError(f"The sound cannot be copied: {error}. Write a .mkv file.") from None
+        self._early_sound: list[Any] = []  # Nothing can be written until the frames' size is known.
+        self._durations: dict[int, int] = {}
+        self._next_time: int | None = None
+
+    def write(self, item: Any, pixels: Pixels | None) -> None:
+        if pixels is None:
+            item.stream = self._sound[item.stream.index]
+            self._early_sound.append(item)
+        else:
+            self._mux(self._video.encode(self._frame(item, pixels)))
+        if self._next_time is not None:
+            self._container.mux(self._early_sound)
+            self._early_sound = []
+
+    def finish(self) -> None:
+        self._mux(self._video.encode())
+
+    def _mux(self, packets: list[Any]) -> None:
+        for packet in packets:
+            packet.duration = self._durations.pop(packet.pts, packet.duration)
+            self._container.mux(packet)
+
+    def _frame(self, like: Any, pixels: Pixels) -> Any:
+        context = self._video.codec_context
+        if self._next_time is None:
+            self._set_up(like, *pixels.shape[:2])
+        frame = self._converter.reformat(
+            self._av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), "rgb24"),
+            context.width,
+            context.height,
+            context.pix_fmt,
+            dst_colorspace=context.colorspace,
+            dst_color_range=context.color_range,
+            **_precise(self._av),
+        )
+        times = [time for time in (like.pts, self._next_time) if time is not None]
+        frame.pts, frame.time_base = max(times, default=0), self._source.time_base
+        self._next_time = frame.pts + (1 if like.pts is not None else like.duration or 1)
+        self._durations[frame.pts] = like.duration
+        return frame
+
+    def _set_up(self, like: Any, height: int, width: int) -> None:
+        context = self._video.codec_context
+        context.width, context.height, context.thread_type = width, height, "AUTO"
+        context.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"
+        for tag in () if like.format.is_rgb else _COLOUR_TAGS:
+            setattr(context, tag, getattr(like, tag))
+        if aspect := self._source.sample_aspect_ratio:
+            context.sample_aspect_ratio = 1 / aspect if round(like.rotation / 90) % 2 else aspect

@@ -1,0 +1,65 @@
+"""A registered model's card: its data, its scores and how to call it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_METRICS = ("psnr", "ssim", "fade", "niqe")
+_TEST_SCORES = "\n## Test scores\n"
+_USAGE = """
+## Use
+
+```python
+import mlflow
+
+model = mlflow.pyfunc.load_model("{uri}")
+clear = model.predict(open("hazy.jpg", "rb").read())  # A PNG file's bytes.
+```
+
+It also takes a uint8 HxWx3 array, a PIL image, base64, or a list of those, and answers in kind.
+`params` are `steps` and `seed`, for a diffusion model, and `realtime`. To serve it:
+
+```
+mlflow models serve --model-uri {uri}
+echo "{{\\"inputs\\": [\\"$(base64 -w0 hazy.jpg)\\"]}}" | curl --json @- http://127.0.0.1:5000/invocations
+```
+"""
+
+
+def model_card(uri: str, manifest: Mapping[str, Any]) -> str:
+    """Markdown, from a bundle's manifest."""
+    origin, size = manifest["provenance"], manifest["working_size"]
+    scale = f"a short side of {size} pixels" if size else "full size"
+    data, fingerprint = (_code(origin.get(key)) for key in ("dataset", "fingerprint"))
+    lines = [
+        f"A dehazing model of the network {_code(manifest['network'])}, from raydehaze "
+        f"{origin.get('version')}. It works at {scale}.",
+        "",
+        f"- Trained on {data}, fingerprint {fingerprint}",
+        f"- The weights of step {origin.get('step')}",
+        f"- On that data's validation split: {_scores(origin.get('validation', {}))}",
+    ]
+    return "\n".join(lines) + "\n" + _USAGE.format(uri=uri)
+
+
+def with_test_scores(card: str, records: Iterable[Mapping[str, Any]]) -> str:
+    lines = [
+        f"- {_code(each['data'])} ({each['split']}, {each['images']} images, protocol "
+        f"{each['protocol']}): {_scores(each)}"
+        + f". {each['seen']} show scenes that it was trained on"
+        * bool(each["seen"])
+        for each in records
+    ]
+    before, _, rest = card.partition(_TEST_SCORES)
+    after = re.sub(r"\A(\n|- `.*)*", "", rest)  # What someone has added below the list stays.
+    return before + _TEST_SCORES + "\n" + "\n".join(lines) + "\n\n" + after
+
+
+def _scores(values: Mapping[str, Any]) -> str:
+    known = (f"{name.upper()} {values[name]:.4g}" for name in _METRICS if name in values)
+    return ", ".join(known) or "not scored"
+
+
+def _code(text: object) -> str:
+    """Users' text, as text."""
+    return "`" + " ".join(str(text).replace("`", "'").split()) + "`"

@@ -1,0 +1,133 @@
+"""Cards, promotion and the MLflow model, on a real registry."""
+
+import base64
+import io
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import photo, seeded_recipe, tiny_config, tiny_harmo, write_pairs
+from PIL import Image
+
+import raydehaze
+from raydehaze.errors import UserError
+from raydehaze.imaging.files import decode, encode
+from raydehaze.inference.bundle import Bundle
+from raydehaze.inference.requests import answer
+from raydehaze.storage import Location
+from raydehaze.tracking.aliases import Alias
+from raydehaze.tracking.registry import register
+from raydehaze.tracking.runs import TrackedRun
+from raydehaze.tracking.store import as_global_store, open_client
+from raydehaze.workflows.evaluate import evaluate
+from raydehaze.workflows.promote import promote
+
+
+def registered(name, bundle, folder):
+    bundle.save(folder := Location.of(folder))
+    with TrackedRun.open(open_client(), None, name, {"run": {"experiment": "e"}}, {}) as run:
+        return register(run.client, run.id, folder, name)
+
+
+@pytest.fixture(scope="module")
+def versions(tmp_path_factory):
+    """They brighten, leave alone and darken the hazy image, so each is better than the last."""
+    names = []
+    for shift in (0.1, 0, -0.1):
+        model = seeded_recipe(tiny_config()).network
+        model.heads[0].weight.data.zero_()
+        model.heads[0].bias.data.fill_(shift)
+        provenance = {"dataset": "s3://b/`x` <b>", "validation": {"psnr": 20.5}}
+        bundle = Bundle("sgdn", model, provenance=provenance)
+        names.append(registered("ladder", bundle, tmp_path_factory.mktemp("bundle")))
+    return names
+
+
+def test_an_alias_moves_only_to_as_good_a_model_and_rolls_back(versions, pairs, tmp_path):
+    worst, middle, best = versions
+    alias = Alias("ladder", "champion")
+    assert promote(middle)["promoted"]
+    with pytest.raises(UserError, match="same data and protocol"):
+        promote(best)
+    refused = promote(worst, data=pairs.uri)
+    assert (refused["promoted"], alias.holder()) == (False, middle)
+
+    evaluate([best], write_pairs(Location.of(tmp_path), 2, first=40).uri)
+    evaluate([best], pairs.uri, protocol="luma")
+    with pytest.raises(UserError, match="same data and protocol"):
+        promote(best)
+    evaluate([best], pairs.uri)
+    assert (promote(best)["promoted"], alias.holder()) == (True, best)
+    assert pairs.uri in alias.history()[-1]["reason"]
+
+    assert promote("ladder", rollback=True)["model"] == alias.holder() == middle
+    with pytest.raises(UserError, match="no earlier holder"):
+        promote("ladder", rollback=True)
+    actions = [move["action"] for move in alias.history()]
+    assert actions == ["promoted", "refused", "promoted", "rolled back"]
+
+
+def test_the_card_and_the_report_go_with_the_version(versions, pairs):
+    for _ in range(2):
+        result = evaluate([versions[0]], pairs.uri)
+    client = open_client()
+    card = client.get_model_version("ladder", "1").description
+    assert "`s3://b/'x' <b>`" in card
+    assert "PSNR 20.5" in card
+    assert card.count(f"PSNR {result['results'][0]['psnr']:.4g}") == 1
+    assert 'load_model("models:/ladder/1")' in card
+    assert "report.html" in [file.path for file in client.list_artifacts(result["run_id"])]
+    assert (
+        client.get_run(result["run_id"]).data.metrics["ladder/v1/psnr"]
+        == result["results"][0]["psnr"]
+    )
+
+
+def test_the_mlflow_model_answers_each_form_in_kind(tmp_path):
+    recipe = seeded_recipe(tiny_harmo())
+    uri = registered("forms", Bundle("harmo", recipe.assemble(recipe.network)), tmp_path)
+    with as_global_store():
+        model = mlflow.pyfunc.load_model(uri)
+    options, hazy = {"steps": 3, "seed": 5}, photo(0, 37, 53)
+    expected, text = (
+        raydehaze.load(uri)(hazy, **options),
+        base64.b64encode(encode(hazy, "a.png")).decode(),
+    )
+    assert (model.predict(hazy) != expected).any()
+
+    def predict(request):
+        return model.predict(request, params=options)
+
+    files = [
+        predict(encode(hazy, "a.png")),
+        base64.b64decode(predict(f"data:image/png;base64,{text}")),
+    ]
+    files += map(base64.b64decode, predict(pd.DataFrame({"image": [text, text]})))
+    pictures = [predict(hazy), predict(hazy.astype(int)), *predict(np.stack([hazy, hazy]))]
+    pictures += [np.asarray(image) for image in predict([Image.fromarray(hazy)])]
+    np.testing.assert_equal([*pictures, *(decode(file, "") for file in files)], [expected] * 9)
+
+
+def huge_png():
+    Image.new("1", (10_001, 10_000)).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("request_body", "message"),
+    [
+        (lambda: ["no base64!"], "image 1: it is text"),
+        (
+            lambda: [encode(photo(0), "a.png"), encode(photo(0), "a.png")[:99]],
+            "Cannot read image 2",
+        ),
+        (huge_png, "100 megapixels"),
+        (lambda: np.full((4, 4, 3), 300), "uint8"),
+        (lambda: [], "1 to 256"),
+        (lambda: None, "NoneType"),
+    ],
+)
+def test_a_bad_request_is_named(request_body, message):
+    with pytest.raises(UserError, match=message):
+        answer(request_body(), raydehaze.load("hazy"))

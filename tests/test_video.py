@@ -1,0 +1,94 @@
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+import torch
+from helpers import hazed, real_photo
+
+from raydehaze.errors import UserError
+from raydehaze.evaluation.metrics import psnr
+from raydehaze.imaging.resize import resize
+from raydehaze.inference.compute import Compute
+from raydehaze.inference.dehazer import Dehazer
+from raydehaze.inference.steady import SteadyDehazer
+from raydehaze.models.base import Model
+from raydehaze.storage import Location
+from raydehaze.workflows.dehaze import dehaze
+
+TIMES = [0, 40, 80, 200, 240, 250, 400, 440]  # Milliseconds, unevenly apart.
+SCENES = [hazed(resize(real_photo(name), 96, 128)) for name in ("coffee.png", "rocket.jpg")]
+
+
+def write_clip(path, picture=SCENES[0], rotation=0):
+    with av.open(str(path), "w") as container:
+        video = container.add_stream("libx264", 25, {"crf": "10"}, time_base=Fraction(1, 1000))
+        video.height, video.width = picture.shape[:2]
+        video.pix_fmt = "yuv444p" if video.width % 2 else "yuv420p"
+        video.codec_context.colorspace = 1  # BT.709
+        video.set_display_rotation(rotation)
+        sound = container.add_stream("aac", 8000, layout="mono")
+        tone = av.AudioFrame.from_ndarray(np.sin(np.arange(4000, dtype="f4"))[None], "fltp", "mono")
+        tone.sample_rate, tone.pts = 8000, 0
+        container.mux(sound.encode(tone) + sound.encode())
+        for time in TIMES:
+            frame = av.VideoFrame.from_ndarray(picture).reformat(None, None, video.pix_fmt, None, 1)
+            frame.pts, frame.time_base = time, Fraction(1, 1000)
+            container.mux(video.encode(frame))
+        container.mux(video.encode())
+    return str(path)
+
+
+def read_clip(file):
+    with av.open(file) as container:
+        frames, sound = [], []
+        for packet in container.demux():
+            if packet.stream.type == "video":
+                frames += packet.decode()
+            elif packet.size:
+                sound.append(bytes(packet))
+    return frames, sound
+
+
+@pytest.mark.parametrize(("name", "columns", "turns"), [("a.mp4", 128, 0), ("a.mkv", 127, 1)])
+def test_timing_sound_colour_and_orientation_are_kept(tmp_path, s3, name, columns, turns):
+    picture = np.ascontiguousarray(SCENES[0][:, :columns])
+    clip = write_clip(tmp_path / "in.mp4", picture, 90 * turns)
+    (s3 / "in.mp4").write(Location.of(clip).read())
+    assert dehaze("hazy", (s3 / "in.mp4").uri, (s3 / name).uri)["images"] == len(TIMES)
+    (before, sound), (after, copied) = read_clip(clip), read_clip((s3 / name).open())
+    assert [round(1000 * (frame.time - after[0].time)) for frame in after] == TIMES
+    assert (copied, after[0].colorspace, after[0].rotation) == (sound, 1, 0)
+    shown, expected = after[-1].to_ndarray(format="rgb24"), before[-1].to_ndarray(format="rgb24")
+    assert psnr(shown, np.rot90(expected, turns)) > 36
+    assert np.abs(shown.mean((0, 1)) - expected.mean((0, 1))).max() < 1
+
+
+def test_a_broken_video_leaves_no_file(tmp_path):
+    clip = Location.of(write_clip(tmp_path / "in.mp4"))
+    clip.write(clip.read()[:3000])
+    with pytest.raises(UserError, match=r"Cannot read .*in.mp4"):
+        dehaze("hazy", clip.uri, str(tmp_path / "out.mp4"))
+    assert [path.name for path in tmp_path.iterdir()] == ["in.mp4"]
+
+
+class Jumpy(Model):
+    """Stretches the contrast by an amount that jumps, as a network's does."""
+
+    def predict(self, hazy, steps=None, seed=0):
+        jump = torch.sin(1e4 * hazy.mean())
+        return (hazy - hazy.mean()) * 1.5 + 0.45 + 0.03 * jump
+
+
+@pytest.mark.parametrize("working_size", [None, 48])
+def test_drifting_exposure_adds_no_flicker_and_a_cut_starts_afresh(working_size):
+    plain = Dehazer(Jumpy(None), working_size, Compute.choose("cpu", "fp32"))
+    steady, random = SteadyDehazer(plain), np.random.default_rng(0)
+    frames = [
+        (SCENES[0] * (1 - 0.002 * n) + random.normal(0, 1, SCENES[0].shape)).astype(np.uint8)
+        for n in range(30)
+    ]
+    flicker = [np.diff([each(frame).mean() for frame in frames]).std() for each in (steady, plain)]
+    assert flicker[0] < flicker[1] / 5
+    assert steady.cuts == 0
+    assert psnr(steady(SCENES[1]), plain(SCENES[1])) > 60
