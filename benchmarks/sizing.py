@@ -1,10 +1,8 @@
 """What 1 to 64 GPUs ask of storage and the network. The bytes are measured; the rest follows."""
 
 import argparse
-import io
 
 import numpy as np
-import torch
 
 from raydehaze.config.schema import DataConfig
 from raydehaze.data.dataset import Dataset, DatasetRef
@@ -43,11 +41,8 @@ def main() -> None:
     for preset in ("sgdn", "harmo"):
         config = load_config(preset)
         network = RECIPES[config.network](config, {}).network
-        torch.save(network.state_dict(), weights := io.BytesIO())
         gradients.append(sum(p.nbytes for p in network.parameters() if p.requires_grad))
-        print(
-            f"{preset}: gradient {gradients[-1] / 1e6:.0f} MB, weights {weights.tell() / 1e6:.0f} MB"
-        )
+        print(f"{preset}: a gradient of {gradients[-1] / 1e6:.0f} MB")
     for gpus in (1, 2, 4, 8, 16, 32, 64):
         rate, ring = gpus * arguments.rate, 2 * (gpus - 1) / gpus
         links = (f"{8e-9 * ring * size * arguments.rate / BATCH_A_GPU:.1f}" for size in gradients)

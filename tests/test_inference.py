@@ -14,6 +14,8 @@ from raydehaze.evaluation.metrics import psnr
 from raydehaze.imaging.files import decode
 from raydehaze.inference import dehazer
 from raydehaze.inference.bundle import Bundle
+from raydehaze.inference.compute import Compute
+from raydehaze.models.base import Model
 from raydehaze.storage import Location
 from raydehaze.workflows.dehaze import dehaze
 from raydehaze.workflows.evaluate import evaluate
@@ -167,13 +169,17 @@ def test_a_folder_of_other_images_is_not_overwritten_unasked(model, tmp_path):
     )
 
 
-def test_realtime_runs_the_network_small_and_leaves_no_seam(model):
-    loaded, seen = raydehaze.load(model, realtime=True), []
-    loaded.model.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[2:]))
-    sky = np.broadcast_to(
-        np.linspace(90, 200, 1024).astype(np.uint8)[:, None, None], (1024, 1536, 3)
-    )
-    clear = loaded(sky).astype(int)[100:-100, 100:-100]
-    assert seen == [(256, 384)]
-    assert np.abs(np.diff(clear, axis=0)).max() <= 3  # The input's steps of 1, times the gain.
-    assert np.abs(np.diff(clear.mean(0), axis=0)).max() < 0.7
+class Centred(Model):
+    """Its result depends on the whole picture, so separate tiles would differ in tone."""
+
+    def predict(self, hazy, steps=None, seed=0):
+        self.seen = hazy.shape[2:]
+        return 2 * (hazy - hazy.mean()) + 0.5
+
+
+def test_realtime_runs_the_network_small_and_leaves_no_seam():
+    whole = dehazer.Dehazer(Centred(None), None, Compute.choose("cpu"))
+    sky = np.add.outer(np.linspace(100, 150, 1024), np.linspace(0, 30, 1536)).astype(np.uint8)
+    expected = whole(sky := np.dstack([sky] * 3))
+    assert np.abs(whole.in_realtime()(sky).astype(int) - expected).max() <= 2
+    assert whole.model.seen == (256, 384)

@@ -8,10 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from raydehaze.config.schema import DataConfig
-from raydehaze.data.feed import Feed
+from raydehaze.data.feed import Feed, prefetch
 from raydehaze.data.plan import choose_pair, choose_view, rank_samples
 from raydehaze.storage import Location
-from raydehaze.threads import prefetch
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -1,6 +1,7 @@
 """The parts of `submit` and `init` that need no cluster. `tests/cluster` has the rest."""
 
 import pytest
+from typer.main import get_group
 
 from raydehaze.cli.app import app
 from raydehaze.cli.submission import check_command
@@ -48,7 +49,7 @@ def test_a_credential_in_a_file_is_not_shipped(tmp_path, secret):
 )
 def test_mistakes_are_found_before_submitting(command, message):
     with pytest.raises(UserError, match=message):
-        check_command(app, command)
+        check_command(get_group(app), command)
 
 
 def test_a_job_may_not_keep_results_on_its_pods_own_disk(monkeypatch):

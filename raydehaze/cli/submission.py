@@ -1,8 +1,7 @@
 """Finds a submitted command's mistakes here, before a cluster spends a minute on them."""
 
 from collections.abc import Sequence
-
-import typer
+from typing import Any
 
 from raydehaze.config.files import parse_overrides
 from raydehaze.errors import UserError, suggest
@@ -10,9 +9,9 @@ from raydehaze.errors import UserError, suggest
 _NOT_JOBS = ("submit", "init")
 
 
-def check_command(app: typer.Typer, command: Sequence[str]) -> str | None:
+def check_command(program: Any, command: Sequence[str]) -> str | None:
     """The argument that names the command's config, space or pipeline, if it has one."""
-    verbs = typer.main.get_group(app).commands
+    verbs = program.commands
     verb, *arguments = command
     if verb not in verbs or verb in _NOT_JOBS:
         raise UserError(f"'{verb}' cannot be submitted. {suggest(verb, verbs.keys() - _NOT_JOBS)}")

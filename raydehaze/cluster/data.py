@@ -47,6 +47,11 @@ class _Runner:
         return {"result": pickle.dumps(result)}
 
 
+class _Actor(_Runner):
+    def __init__(self, stored: list[ray.ObjectRef]) -> None:
+        super().__init__(ray.get(stored[0]))
+
+
 def run_tasks(
     work: Callable[[T], R], tasks: Sequence[T], on_gpus: bool = False, actors: int | None = None
 ) -> Generator[R, None, None]:
@@ -60,7 +65,8 @@ def run_tasks(
     if actors:
         size = max(1, min(actors, len(rows), count_places(on_gpus)))
         pool = ray.data.ActorPoolStrategy(min_size=1, max_size=size, initial_size=size)
-        results = queued.map(_Runner, fn_constructor_args=(work,), compute=pool, **needs)
+        stored = [ray.put(work)]  # Held here, so that an actor on a lost node can be restarted.
+        results = queued.map(_Actor, fn_constructor_args=(stored,), compute=pool, **needs)
     else:
         results = queued.map(lambda row: _Runner(work)(row), **needs)
     batches = results.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow")

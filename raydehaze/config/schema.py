@@ -1,7 +1,7 @@
 """The sections that every training config has. Each recipe adds its own."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from raydehaze.config.fields import setting
@@ -97,6 +97,10 @@ class ClusterConfig:
                 f"cluster.min_workers={self.min_workers} needs cluster.workers, the most to use, "
                 "to be at least as many."
             )
+
+    def with_at_most(self, workers: int) -> "ClusterConfig":
+        most, least = (each and min(each, workers) for each in (self.workers, self.min_workers))
+        return replace(self, workers=most, min_workers=least)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """Executes the sample plan: one rank's batches, as uint8 arrays."""
 
-from collections.abc import Sequence
+import contextlib
+import queue
+import threading
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +17,7 @@ from raydehaze.data.plan import View, choose_pair, choose_view, rank_samples
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.resize import resize
 
+T = TypeVar("T")
 Batch = dict[str, NDArray[Any]]  # NxHxWxC images by column, and N seeds under "seed".
 _REQUESTS_AT_ONCE = 8  # A cloud's S3 takes tens of milliseconds to answer each.
 
@@ -72,3 +76,34 @@ def _shape_into(crop: Pixels, window: Pixels, view: View) -> None:
     else:  # With channels innermost, numpy would start a new loop for every three bytes.
         for channel in range(crop.shape[2]):
             crop[..., channel] = pixels[..., channel]
+
+
+def prefetch(items: Iterator[T], depth: int) -> Generator[T, None, None]:
+    """Run an iterator in a thread, at most `depth` items ahead. Closing this stops it."""
+    ready: queue.Queue[Any] = queue.Queue(depth)
+    closed, end = threading.Event(), object()
+
+    def produce() -> None:
+        try:
+            for item in items:
+                ready.put(item)
+                if closed.is_set():
+                    return
+            ready.put(end)
+        except Exception as error:
+            ready.put(error)
+        finally:
+            if isinstance(items, Generator):
+                items.close()
+
+    producer = threading.Thread(target=produce, daemon=True)
+    producer.start()
+    try:
+        while (item := ready.get()) is not end:
+            if isinstance(item, Exception):
+                raise item
+            yield item
+    finally:
+        closed.set()
+        with contextlib.suppress(queue.Empty):
+            ready.get_nowait()  # Frees a producer that waits for room.

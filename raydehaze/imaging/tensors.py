@@ -29,5 +29,9 @@ def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
 def box_mean(images: Tensor, radius: int) -> Tensor:
     """The mean of each pixel's square neighbourhood, as far as it lies inside the image."""
     size = 2 * radius + 1
+    # Pooling is vectorised over channels only, so the batch goes there too.
+    shape = images.shape
+    images = images.flatten(0, 1)[None].contiguous(memory_format=torch.channels_last)
     rows = functional.avg_pool2d(images, (size, 1), 1, (radius, 0), count_include_pad=False)
-    return functional.avg_pool2d(rows, (1, size), 1, (0, radius), count_include_pad=False)
+    means = functional.avg_pool2d(rows, (1, size), 1, (0, radius), count_include_pad=False)
+    return means.reshape(shape)

@@ -1,10 +1,9 @@
 """Passes a video's frames through a function, in constant memory. Timing and sound are kept."""
 
-import io
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,7 +12,6 @@ import numpy as np
 from raydehaze.errors import UserError
 from raydehaze.extras import import_extra
 from raydehaze.imaging.files import Pixels, check_size
-from raydehaze.threads import prefetch
 
 _H264 = ("libx264", {"preset": "superfast", "crf": "19"})
 _VP9 = ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "24", "b": "0"})
@@ -29,9 +27,14 @@ def is_video(name: str) -> bool:
     return name.lower().endswith(_READ)
 
 
-def transform_video(
-    source: IO[bytes], name: str, target: Path, change: Callable[[Pixels], Pixels]
-) -> Iterator[float]:
+@dataclass(frozen=True)
+class Change:
+    begin: Callable[[Pixels], Any]  # On `threads` frames at once.
+    finish: Callable[[Any], Pixels]  # On each of its results in turn.
+    threads: int
+
+
+def transform_video(source: IO[bytes], name: str, target: Path, change: Change) -> Iterator[float]:
     """Yields the share that is done, after each frame. `name` only labels errors."""
     av = import_extra("av", "video")
     try:
@@ -40,37 +43,34 @@ def transform_video(
             av.open(str(target), "w") as container,
         ):
             yield from _transform(av, reader, container, WRITTEN[target.suffix.lower()], change)
-    except (av.FFmpegError, io.UnsupportedOperation) as error:
+    except av.FFmpegError as error:
         raise UserError(f"Cannot read {name}: {error.strerror}") from None
 
 
-def _transform(
-    av: Any, reader: Any, container: Any, codec: Any, change: Callable[[Pixels], Pixels]
-) -> Iterator[float]:
+def _transform(av: Any, reader: Any, container: Any, codec: Any, change: Change) -> Iterator[float]:
     if not reader.streams.video:
         raise UserError("The file has no video in it.")
     video = reader.streams.video[0]
     check_size(video.width, video.height, "The video")
-    writer, writing, frames = _Writer(av, reader, container, codec), deque[Future[None]](), 0
-    # Decoding, the network and encoding each have a thread.
-    with (
-        ThreadPoolExecutor(1) as pool,
-        closing(prefetch(_read(av, reader), _FRAMES_AHEAD, joins=True)) as items,
-    ):
-        for item, pixels in items:
-            writing.append(
-                pool.submit(writer.write, item, None if pixels is None else change(pixels))
-            )
-            while len(writing) > _FRAMES_AHEAD:
+    writer, writing = _Writer(av, reader, container, codec), deque[Future[None]]()
+
+    def write(frame: Any, draft: Future[Any]) -> None:
+        writer.add_frame(frame, change.finish(draft.result()))
+
+    with ThreadPoolExecutor(change.threads) as drafters, ThreadPoolExecutor(1) as in_order:
+        for item, pixels in _read(av, reader):
+            if pixels is None:
+                in_order.submit(writer.add_sound, item)
+                continue
+            writing.append(in_order.submit(write, item, drafters.submit(change.begin, pixels)))
+            if len(writing) > change.threads + _FRAMES_AHEAD:
                 writing.popleft().result()
-            if pixels is not None:
-                frames += 1
-                elapsed = (item.time or 0) * av.time_base - (reader.start_time or 0)
-                yield min(1.0, elapsed / reader.duration) if reader.duration else 0.0
+            elapsed = (item.time or 0) * av.time_base - (reader.start_time or 0)
+            yield min(1.0, elapsed / reader.duration) if reader.duration else 0.0
+        if not writing:
+            raise UserError("The video has no frames that can be read.")
         for written in writing:
             written.result()
-    if not frames:
-        raise UserError("The video has no frames that can be read.")
     writer.finish()
 
 
@@ -113,22 +113,23 @@ class _Writer:
             }
         except ValueError as error:
             raise UserError(f"The sound cannot be copied: {error}. Write a .mkv file.") from None
-        self._early_sound: list[Any] = []  # Nothing can be written until the frames' size is known.
+        self._sound_packets: list[Any] = []
         self._durations: dict[int, int] = {}
         self._next_time: int | None = None
 
-    def write(self, item: Any, pixels: Pixels | None) -> None:
-        if pixels is None:
-            item.stream = self._sound[item.stream.index]
-            self._early_sound.append(item)
-        else:
-            self._mux(self._video.encode(self._frame(item, pixels)))
-        if self._next_time is not None:
-            self._container.mux(self._early_sound)
-            self._early_sound = []
+    def add_frame(self, like: Any, pixels: Pixels) -> None:
+        self._mux(self._video.encode(self._frame(like, pixels)))
+        self._container.mux(self._sound_packets)
+        self._sound_packets = []
+
+    def add_sound(self, packet: Any) -> None:
+        """It waits for the next frame, because nothing can be written until the first has come."""
+        packet.stream = self._sound[packet.stream.index]
+        self._sound_packets.append(packet)
 
     def finish(self) -> None:
         self._mux(self._video.encode())
+        self._container.mux(self._sound_packets)
 
     def _mux(self, packets: list[Any]) -> None:
         for packet in packets:

@@ -14,6 +14,8 @@ _NOISE, _MOTION = 1.5 / 255, 6 / 255  # Changes between frames that count as non
 _CUT_LIKENESS, _CUT_BRIGHTNESS = 0.6, 0.15
 _THUMBNAIL = 16
 
+Draft = tuple[Pixels, Tensor, Tensor, Tensor]  # The frame, its small copy, their result, its lines.
+
 
 class SteadyDehazer:
     def __init__(self, dehazer: Dehazer, steps: int | None = None, seed: int = 0) -> None:
@@ -21,11 +23,20 @@ class SteadyDehazer:
         self._last: tuple[Tensor, Tensor] | None = None  # The small frame, and its lines.
         self.cuts = 0
 
-    @torch.inference_mode()
     def __call__(self, hazy: Pixels) -> Pixels:
+        return self.finish(self.begin(hazy))
+
+    @torch.inference_mode()
+    def begin(self, hazy: Pixels) -> Draft:
+        """The costly part, which several frames can go through at once."""
         small = self._dehazer.shrink(hazy)
         clear = self._dehazer.run(small, self._steps, self._seed).clamp(0, 1)
-        own = fit_correction(small, clear)
+        return hazy, small, clear, fit_correction(small, clear)
+
+    @torch.inference_mode()
+    def finish(self, draft: Draft) -> Pixels:
+        """For each frame in turn."""
+        hazy, small, clear, own = draft
         lines = self._follow(small, own)
         self._last = small, lines
         if small.shape[2:] != hazy.shape[:2]:

@@ -56,7 +56,7 @@ def estimator_config(
     config: Config, depth: DepthStages, teacher: DepthEstimator | None
 ) -> EstimatorConfig:
     """A pretrained teacher is fine-tuned; otherwise the built-in network is trained."""
-    train, workers = config.train, config.cluster.workers
+    train = config.train
     model = (
         replace(teacher.architecture, size=depth.size)
         if teacher
@@ -77,7 +77,7 @@ def estimator_config(
             ema_decay=0.995,
             precision=train.precision,
         ),
-        cluster=replace(config.cluster, workers=workers and min(workers, depth.batch_size)),
+        cluster=config.cluster.with_at_most(depth.batch_size),
         run=config.run,
     )
 

@@ -7,12 +7,11 @@ from dataclasses import replace
 
 import torch
 
-from raydehaze.data.feed import Feed
+from raydehaze.data.feed import Feed, prefetch
 from raydehaze.errors import RunError
 from raydehaze.inference.bundle import Bundle
 from raydehaze.recipes import RECIPES
 from raydehaze.recipes.base import Recipe
-from raydehaze.threads import prefetch
 from raydehaze.training.checkpoints import Position
 from raydehaze.training.job import Job, Outcome, Report, Tracker
 from raydehaze.training.journal import Journal

@@ -9,11 +9,12 @@ from raydehaze.imaging.resize import side_by_side
 from raydehaze.inference.compute import check_choice
 from raydehaze.inference.dehazer import check_options
 from raydehaze.inference.portable import PortableModel
-from raydehaze.inference.steady import SteadyDehazer
+from raydehaze.inference.steady import Draft, SteadyDehazer
 from raydehaze.storage import Location
 from raydehaze.workflows.batch import FileDehazer, dehaze_folder, refuse_overwriting_inputs
 from raydehaze.workflows.models import load_bundle
 from raydehaze.workflows.progress import progress_bar
+from raydehaze.workflows.tasks import images_at_once
 
 
 def dehaze(
@@ -62,10 +63,17 @@ def _target_file(source: Location, target: Location) -> Location:
 def _dehaze_video(work: FileDehazer, source: Location, target: Location) -> dict[str, Any]:
     steady, frames = SteadyDehazer(work.model.dehazer, work.steps, work.seed), 0
 
-    def change(hazy: Pixels) -> Pixels:
-        return side_by_side([hazy, steady(hazy)]) if work.compare else steady(hazy)
+    def finish(draft: Draft) -> Pixels:
+        clear = steady.finish(draft)
+        return side_by_side([draft[0], clear]) if work.compare else clear
 
-    with source.open() as file, target.staged() as path, progress_bar("Dehazing") as update:
+    with (
+        source.open() as file,
+        target.staged() as path,
+        progress_bar("Dehazing") as update,
+        images_at_once() as threads,
+    ):
+        change = video.Change(steady.begin, finish, threads)
         for frames, share in enumerate(video.transform_video(file, source.uri, path, change), 1):
             update(share, f"frame {frames}")
     return {"out": target.uri, "images": frames, "cuts": steady.cuts, "skipped": 0, "failed": []}

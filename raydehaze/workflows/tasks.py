@@ -3,9 +3,9 @@
 import functools
 import os
 import sys
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 import psutil
@@ -65,13 +65,26 @@ def spread_models(
     """
     if workers is not None and workers < 1:
         raise UserError(f"--workers must be at least 1, not {workers}.")
-    single = functools.partial(_on_one_thread, work)
     if workers or images > (_FEW_IMAGES if _on_cluster() else _IMAGES_WORTH_RAY):
+        single = functools.partial(_on_one_thread, work)
         results = _on_ray(single, tasks, reads, writes, device, actors=workers or sys.maxsize)
+        yield from _shown(label, results, len(tasks))
     else:
-        threads = min(_MOST_THREADS, psutil.virtual_memory().available // _BYTES_FOR_AN_IMAGE)
-        results = _keeping_torch_threads(_on_threads(single, tasks, max(1, threads)))
-    return _shown(label, results, len(tasks))
+        with images_at_once() as threads:
+            yield from _shown(label, _on_threads(work, tasks, threads), len(tasks))
+
+
+@contextmanager
+def images_at_once() -> Iterator[int]:
+    """How many this machine can run side by side, while each has one torch thread."""
+    import torch
+
+    cores, room = torch.get_num_threads(), psutil.virtual_memory().available // _BYTES_FOR_AN_IMAGE
+    torch.set_num_threads(1)
+    try:
+        yield max(1, min(_MOST_THREADS, cores, room))
+    finally:
+        torch.set_num_threads(cores)
 
 
 def _shown(label: str, results: Generator[R, None, None], total: int) -> Generator[R, None, None]:
@@ -80,20 +93,8 @@ def _shown(label: str, results: Generator[R, None, None], total: int) -> Generat
 
 
 def _on_one_thread(work: Callable[[T], R], task: T) -> R:
-    import torch
-
-    torch.set_num_threads(1)
-    return work(task)
-
-
-def _keeping_torch_threads(results: Generator[R, None, None]) -> Generator[R, None, None]:
-    import torch
-
-    threads = torch.get_num_threads()
-    try:
-        yield from results
-    finally:
-        torch.set_num_threads(threads)
+    with images_at_once():
+        return work(task)
 
 
 def _on_threads(work: Callable[[T], R], tasks: Sequence[T], most: int) -> Generator[R, None, None]:

@@ -18,6 +18,7 @@ import ray.scripts.scripts
 import yaml
 from harness import command, succeeded, until
 from mlflow.cli import server as mlflow_server
+from typer.main import get_group
 
 import raydehaze
 from raydehaze.cli.app import app
@@ -70,7 +71,7 @@ def test_a_manifest_agrees_with_the_image(name):
 def test_a_jobs_entrypoint_parses_and_can_resume(name):
     spec = MANIFESTS[name]["spec"]
     program, *arguments = shlex.split(spec["entrypoint"])
-    assert (program, check_command(app, arguments)) == ("raydehaze", arguments[1])
+    assert (program, check_command(get_group(app), arguments)) == ("raydehaze", arguments[1])
     keys = dict(argument.split("=") for argument in arguments[2:])
     assert (keys["run.storage"][:5], "run.name" in keys) == ("s3://", True)
     gpus = int(keys.get("cluster.workers") or keys["search.concurrency"])

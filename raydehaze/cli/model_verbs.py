@@ -1,0 +1,111 @@
+"""The verbs that use a model."""
+
+from typing import Annotated
+
+import typer
+
+from raydehaze.cli.calling import (
+    MODEL_HELP,
+    Device,
+    Json,
+    Overrides,
+    Precision,
+    Protocol,
+    Realtime,
+    Seed,
+    Steps,
+    Workers,
+    call,
+    call_with,
+    parsed,
+)
+
+verbs = typer.Typer()
+
+
+@verbs.command()
+def evaluate(
+    models: Annotated[list[str], typer.Argument(help=f"{MODEL_HELP} Or a folder of results.")],
+    data: Annotated[str, typer.Option(help="Image pairs, hazy images or prepared shards.")],
+    split: Annotated[
+        str | None, typer.Option(help="train, validation, test or all. By default test, if any.")
+    ] = None,
+    protocol: Protocol = "rgb",
+    names: Annotated[list[str] | None, typer.Option("--name", help="One for each model.")] = None,
+    out: Annotated[str | None, typer.Option(help="A folder for the report and the CSV.")] = None,
+    detector: Annotated[str | None, typer.Option(help="A transformers detector, for mAP.")] = None,
+    boxes: Annotated[str | None, typer.Option(help="VOC files. By default, in --data.")] = None,
+    track: Annotated[bool, typer.Option(help="Log registered models' scores to MLflow.")] = True,
+    workers: Workers = None,
+    batch_size: Annotated[int | None, typer.Option(help="Images in a task. [2]")] = None,
+    realtime: Realtime = False,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    as_json: Json = False,
+) -> None:
+    """Score models side by side."""
+    call_with("evaluate", locals())
+
+
+@verbs.command()
+def dehaze(
+    model: Annotated[str, typer.Argument(help=MODEL_HELP)],
+    images: Annotated[str, typer.Argument(help="An image, a video, a folder or a prefix.")],
+    out: Annotated[str, typer.Option(help="The file or folder to write.")],
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Put the input beside the result.")
+    ] = False,
+    realtime: Realtime = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a folder's files that others wrote.")
+    ] = False,
+    workers: Workers = None,
+    steps: Steps = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    as_json: Json = False,
+) -> None:
+    """Remove the haze from images or a video."""
+    call_with("dehaze", locals())
+
+
+@verbs.command()
+def promote(
+    model: Annotated[
+        str, typer.Argument(help="models:/NAME/VERSION. With --rollback, NAME will do.")
+    ],
+    alias: Annotated[str, typer.Option(help="The alias to move.")] = "champion",
+    data: Annotated[
+        str | None, typer.Option(help="Score both now. By default, use their stored scores.")
+    ] = None,
+    protocol: Protocol = "rgb",
+    metric: Annotated[str, typer.Option(help="psnr, ssim, fade or niqe.")] = "psnr",
+    rollback: Annotated[bool, typer.Option("--rollback", help="Undo the last move.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Move a registry alias, if the model scores at least as well as its holder."""
+    raise typer.Exit(0 if call_with("promote", locals())["promoted"] else 1)
+
+
+@verbs.command()
+def export(
+    model: Annotated[str, typer.Argument(help="A bundle, or a registered model.")],
+    out: Annotated[str, typer.Option(help="The .onnx file to write.")],
+    steps: Steps = None,
+    seed: Seed = 0,
+    realtime: Realtime = False,
+    as_json: Json = False,
+) -> None:
+    """Write an ONNX file for images of any size, checked against torch."""
+    call_with("export", locals())
+
+
+@verbs.command()
+def inspect(
+    target: Annotated[str, typer.Argument(help="A config, a model or a dataset.")],
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Show the resolved config, parameters, MACs and provenance."""
+    call("inspect", as_json, target, parsed(overrides))
