@@ -1,6 +1,6 @@
 """The routes that a large image could take, scored on pairs small enough to run whole.
 
-Each treats a pair as if it were 5456x3632: it shrinks it, or cuts it up, by the same factor.
+Each treats a pair as if it were larger: it shrinks it, or cuts it up, by the same factor.
 """
 
 import argparse
@@ -23,7 +23,7 @@ LARGE_PIXELS, MARGIN = 5456 * 3632, 16
 
 
 def shrunken(whole: Dehazer, pixels: int, hazy: Pixels) -> Pixels:
-    side = round(min(hazy.shape[:2]) * math.sqrt(pixels / LARGE_PIXELS))
+    side = round(min(hazy.shape[:2]) * math.sqrt(SHRUNKEN_PIXELS / pixels))
     return Dehazer(whole.model, side, whole.compute)(hazy)
 
 
@@ -51,15 +51,15 @@ def main() -> None:
         Dataset(DatasetRef.at(Location.of(arguments.shards))),
     )
     pairs = [dataset.read(pair) for pair in dataset.splits[arguments.split]]
-    routes = {"Whole": whole, "Tiles": partial(tiled, whole)}
-    for pixels in sorted({MOST_NETWORK_PIXELS, SHRUNKEN_PIXELS, 1 << 20}):
-        routes[f"Guided, from {pixels / 1e6:.1f} MP"] = partial(shrunken, whole, pixels)
+    routes = {"Whole": whole, "Tiles, as if 20 MP": partial(tiled, whole)}
+    for pixels in (MOST_NETWORK_PIXELS, LARGE_PIXELS):
+        routes[f"Guided, as if {pixels / 1e6:.0f} MP"] = partial(shrunken, whole, pixels)
     psnrs = {}
     for name, route in routes.items():
         means = mean_scores(score(route(pair["hazy"]), pair["clear"]) for pair in pairs)
         print(f"| {name} | {means['psnr']:.2f} | {means['ssim']:.3f} |", flush=True)
         psnrs[name] = means["psnr"]
-    loss = psnrs["Whole"] - psnrs[f"Guided, from {SHRUNKEN_PIXELS / 1e6:.1f} MP"]
+    loss = psnrs["Whole"] - min(psnrs[name] for name in psnrs if name.startswith("Guided"))
     sys.exit(not ceiling("The default route, behind the whole image", loss, 0.3, " dB"))
 
 

@@ -14,10 +14,10 @@ class Unchanged(Model):
 
 
 class DarkChannelPrior(Model):
-    """He, Sun and Tang (2009) with their settings, and a guided filter in place of matting."""
+    """He, Sun and Tang (2009) with their prior, and a guided filter in place of matting."""
 
     PATCH, BRIGHTEST_SHARE, HAZE_REMOVED, LEAST_TRANSMISSION = 15, 0.001, 0.95, 0.1
-    RADIUS, REGULARISER = 60, 1e-3
+    RADIUS, REGULARISER = 32, 1e-2
 
     def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
         dark = self._dark_channel(hazy).flatten(1)

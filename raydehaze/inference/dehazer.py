@@ -17,8 +17,8 @@ from raydehaze.imaging.tensors import pad_to_multiple, quantise, to_tensor
 from raydehaze.inference.compute import Compute
 from raydehaze.models.base import Model
 
-# An image above full HD is run at the second size, which bounds the network's memory.
-MOST_NETWORK_PIXELS, SHRUNKEN_PIXELS = 1920 * 1088, 1920 * 1088
+# An image above full HD is run at the second size, at which fp32 too stays under 4 GB.
+MOST_NETWORK_PIXELS, SHRUNKEN_PIXELS = 1920 * 1088, 1 << 20
 REALTIME_SIZE = 256
 
 

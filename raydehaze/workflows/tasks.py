@@ -20,7 +20,7 @@ R = TypeVar("R")
 
 _MOST_THREADS = 8  # Beyond this they wait for the GIL, and processes do better.
 _FEW_IMAGES, _IMAGES_WORTH_RAY = 8, 1000
-_BYTES_FOR_AN_IMAGE = 4 << 30  # At the most, with the largest network.
+_BYTES_FOR_AN_IMAGE = 5 << 30  # Full HD, whole, through the largest network.
 
 
 def _on_cluster() -> bool:
