@@ -2,12 +2,14 @@
 
 import base64
 import io
+import json
 
 import mlflow
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import photo, seeded_recipe, tiny_config, tiny_harmo, write_pairs
+from mlflow.pyfunc import scoring_server
 from PIL import Image
 
 import raydehaze
@@ -107,6 +109,13 @@ def test_the_mlflow_model_answers_each_form_in_kind(tmp_path):
     pictures = [predict(hazy), predict(hazy.astype(int)), *predict(np.stack([hazy, hazy]))]
     pictures += [np.asarray(image) for image in predict([Image.fromarray(hazy)])]
     np.testing.assert_equal([*pictures, *(decode(file, "") for file in files)], [expected] * 9)
+    with pytest.raises(mlflow.MlflowException) as refusal:
+        scoring_server.invocations('{"inputs": ["AAAA"]}', "application/json", model, None)
+    reply = json.loads(refusal.value.serialize_as_json())["message"]
+    assert (refusal.value.get_http_status_code(), reply) == (
+        400,
+        "Cannot read image 1: it is not an image",
+    )
 
 
 def huge_png():

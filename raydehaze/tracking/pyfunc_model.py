@@ -1,14 +1,24 @@
 """The script that MLflow runs to load a registered model. It travels with a copy of the package."""
 
 import functools
+import json
 import threading
 from typing import Any
 
 import mlflow
 import numpy as np
+from mlflow.exceptions import INVALID_PARAMETER_VALUE, MlflowException
 
 import raydehaze
+from raydehaze.errors import UserError
 from raydehaze.inference.requests import answer
+
+
+class BadRequestError(MlflowException, ValueError):
+    """MLflow's server hides the cause of any other error, and puts the whole request before it."""
+
+    def serialize_as_json(self) -> str:
+        return json.dumps({"error_code": self.error_code, "message": str(self)})
 
 
 class DehazingModel(mlflow.pyfunc.PythonModel):
@@ -17,7 +27,6 @@ class DehazingModel(mlflow.pyfunc.PythonModel):
         self.one_at_a_time = threading.Lock()  # Bounds memory, and one request uses every core.
 
     # MLflow turns most hints on `model_input` into a schema, and none fits images of any size.
-    # Its server answers any exception with status 400.
     def predict(
         self,
         context: Any,
@@ -27,8 +36,11 @@ class DehazingModel(mlflow.pyfunc.PythonModel):
         options = params or {}
         steps, seed = options.get("steps") or None, options.get("seed", 0)
         dehazer = self.dehaze.in_realtime() if options.get("realtime") else self.dehaze
-        with self.one_at_a_time:
-            return answer(model_input, functools.partial(dehazer, steps=steps, seed=seed))
+        try:
+            with self.one_at_a_time:
+                return answer(model_input, functools.partial(dehazer, steps=steps, seed=seed))
+        except UserError as error:
+            raise BadRequestError(str(error), INVALID_PARAMETER_VALUE) from None
 
 
 mlflow.models.set_model(DehazingModel())
