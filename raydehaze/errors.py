@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
-_SECRET_NAME = re.compile(r"(SECRET|PASSWORD|PASSWD|TOKEN|_KEY|ACCESS_KEY_ID)$", re.IGNORECASE)
-_SHORTEST_SECRET = 12  # A shorter one, such as "minioadmin", may well be part of other text.
+_SECRET_NAME = re.compile(r"(SECRET|PASSWORD|PASSWD|TOKEN|_KEY)$", re.IGNORECASE)
+_SHORTEST_SECRET = 8  # A shorter one may well be part of other text.
 
 
 class UserError(ValueError):

@@ -1,6 +1,7 @@
 """Waits out a service that has stopped answering."""
 
 import logging
+import textwrap
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -35,7 +36,8 @@ def patiently(call: Callable[[], T], service: str, may_pass: Callable[[Exception
                 ) from None
             if service not in _silent:
                 _silent.add(service)
-                _log.warning(f"{service} does not answer. Trying again until it does.")
+                cause = textwrap.shorten(redact(error), 200)
+                _log.warning(f"{service} does not answer. Trying again until it does. ({cause})")
             time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
         else:
             if service in _silent:

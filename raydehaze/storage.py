@@ -135,7 +135,7 @@ class Location:
         """Changes whenever the file, or any visible file beneath the folder, does."""
         if (info := self._info()).is_file:
             return digest([info.size, info.mtime_ns])
-        return digest([file for file in self.files() if "/." not in f"/{file.name}"])
+        return digest([file for file in self.files() if not is_hidden(file.name)])
 
     def read(self) -> bytes:
         def whole() -> bytes:
@@ -146,8 +146,7 @@ class Location:
 
     def open(self) -> IO[bytes]:
         """For a file too large to hold."""
-        file = self._do(lambda: self.filesystem.open_input_file(self.path))
-        return io.BufferedReader(file, _READ_AHEAD)
+        return io.BufferedReader(_RangeReader(self.ranges(), self.entry().size), _READ_AHEAD)
 
     def ranges(self) -> Callable[[int, int], bytes]:
         """`read(offset, length)` on the file, which stays open."""
@@ -251,6 +250,32 @@ class Location:
             return operation() if self.is_local else s3.call(operation)
         except OSError as error:
             raise UserError(f"Cannot use {self}: {s3.advice(error)}.") from None
+
+
+class _RangeReader(io.RawIOBase):
+    """A file whose every read outlasts an outage."""
+
+    def __init__(self, read: Callable[[int, int], bytes], size: int) -> None:
+        self._read, self._size, self._place = read, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._place = offset + (0, self._place, self._size)[whence]
+        return self._place
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._read(self._place, len(buffer)) if self._place < self._size else b""
+        buffer[: len(data)] = data
+        self._place += len(data)
+        return len(data)
+
+
+def is_hidden(name: str) -> bool:
+    return "/." in f"/{name}"
 
 
 def home() -> Location:

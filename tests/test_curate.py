@@ -55,7 +55,7 @@ def curated(tmp_path_factory):
     (root / "frames/roof/20240501_0900.jpg").write(b"cut off")
     # Here the object is in the nearer reference, so the farther one is taken.
     scene, exif = real_photo("chelsea.png"), Image.Exif()
-    exif[ExifTags.Base.DateTime] = "2024:05:01 08:00:00"
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = "2024:05:01 08:00:00"
     write_image(root / "frames/cat/20240501T0900.png", shot(with_object(scene, 190, 90)))
     write_image(root / "frames/cat/20240501T1500.png", shot(scene))
     Image.fromarray(shot(scene, density=0.7)).save(f"{root}/frames/cat/IMG_1.jpg", exif=exif)
@@ -106,10 +106,13 @@ def test_the_output_is_aligned_pairs(curated):
         ("cam 2/IMG_20240501_083015.jpg", "cam 2", "2024-05-01 08:30:15"),
         ("2024/05/01/08-30.jpg", "", "2024-05-01 08:30"),
         ("a/PXL_20240501_083015123.jpg", "a", "2024-05-01 08:30:15"),
-        ("1714552215.png", "", "2024-05-01 08:30:15"),
+        ("2001/1714552215.png", "2001", "2024-05-01 08:30:15"),
         ("01-05-2024 0830.jpg", "", None),
         ("2024-05-01 at 08.30.15 PM.png", "", None),
     ],
 )
 def test_times_are_read_from_names_unless_ambiguous(name, camera, time):
-    assert (camera_of(name), time_in_name(name)) == (camera, time and datetime.fromisoformat(time))
+    assert (camera_of(name, datetime(2024, 5, 1)), time_in_name(name)) == (
+        camera,
+        time and datetime.fromisoformat(time),
+    )

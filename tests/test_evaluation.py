@@ -82,6 +82,11 @@ def test_a_hazy_only_set_has_no_psnr_and_small_images_are_named_and_left_out(roo
     assert dcp["fade"] < hazy["fade"] / 2
 
 
+def test_images_in_no_pair_are_named(root):
+    (write_pairs(root, 2) / "clear/1.png").delete()
+    assert "hazy/1_0.png" in evaluate(["hazy"], root.uri)["warnings"][0]
+
+
 def test_the_dark_channel_prior_undoes_even_haze():
     clear = real_photo("coffee.png").copy()
     clear[:30, :30] = 230  # A patch of sky shows the airlight.
@@ -115,7 +120,8 @@ def test_another_tools_folder_scores_as_its_model_does(root):
     ("names", "files", "message"),
     [
         (["hazy/1.png"], ["1_10.png"], "no file for"),
-        (["hazy/1.png"], ["1_a.png", "1_b.png"], "any of 1_a.png, 1_b.png"),
+        (["hazy/1.png"], ["1_dehazed.png", "1_gt.png"], "any of 1_dehazed.png, 1_gt.png"),
+        (["1_hazy.png"], ["1_hazy.png", "1_hazy_FFA.png"], "any of"),
         (["a/hazy/1.png", "b/hazy/1.png"], ["1.png"], "could be for a/hazy/1.png or b/hazy/1.png"),
     ],
 )

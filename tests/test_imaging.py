@@ -6,7 +6,7 @@ import torch
 from helpers import photo
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 from skimage import color
 
 from raydehaze.errors import UserError
@@ -89,3 +89,17 @@ def test_a_correction_carried_to_full_size_restores_the_detail():
     np.testing.assert_array_equal(
         apply_correction(fit_correction(small_hazy, small_hazy), hazy), hazy
     )
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG", "TIFF"])
+def test_every_orientation_is_undone_once(orientation, file_format):
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(photo(0)).save(file := io.BytesIO(), file_format, exif=exif)
+    expected = ImageOps.exif_transpose(Image.open(file))
+    np.testing.assert_array_equal(decode(file.getvalue(), "photo"), expected)
+
+
+def test_malformed_metadata_is_ignored():
+    Image.fromarray(photo(0)).save(file := io.BytesIO(), "PNG", exif=b"Exif\0\0junk, not TIFF")
+    np.testing.assert_array_equal(decode(file.getvalue(), "photo"), photo(0))

@@ -162,8 +162,10 @@ def test_a_rerun_skips_only_what_the_same_model_has_finished(model, tmp_path, s3
 def test_a_folder_of_other_images_is_not_overwritten_unasked(model, tmp_path):
     for folder in ("hazy", "gt"):
         write_image(Location.of(tmp_path / folder / "1.png"), photo(0))
-    with pytest.raises(UserError, match="--overwrite"):
-        dehaze(model, str(tmp_path / "hazy"), str(tmp_path / "gt"))
+    dehaze(model, str(tmp_path / "gt"), str(tmp_path / "out"))
+    for source, out in [("hazy", "gt"), ("hazy/1.png", "gt"), ("hazy", "out")]:
+        with pytest.raises(UserError, match="--overwrite"):
+            dehaze(model, str(tmp_path / source), str(tmp_path / out))
     assert (
         dehaze(model, str(tmp_path / "hazy"), str(tmp_path / "gt"), overwrite=True)["images"] == 1
     )

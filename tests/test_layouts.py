@@ -91,13 +91,27 @@ def test_several_sources_keep_their_names_apart_and_a_benchmark_is_held_out(root
     assert {pair.hazy.split("/")[1] for pair in dataset.splits["test"]} == {"SOTS", "walk"}
 
 
+@pytest.mark.parametrize("held_out", ["SOTS/indoor", "test_images", "TestA", "test.csv", "all.csv"])
+def test_a_test_set_is_held_out_however_it_is_named(root, held_out):
+    write_pairs(root / "ITS", scenes=2)
+    folder = {"test.csv": "more", "all.csv": "test"}.get(held_out, held_out)
+    write_pairs(root / folder, scenes=1, first=5)
+    if held_out != folder:
+        (root / held_out).write(f"hazy,gt\n{folder}/hazy/5_0.png,{folder}/clear/5.png".encode())
+    matches = scan(root / "ITS", root / held_out).pairing.matches
+    assert [match.hazy[-7:] for match in matches if match.split == "test"] == ["5_0.png"]
+
+
 def test_folders_of_other_names_are_refused_until_their_roles_are_given(root):
     for key in range(3):
-        write_image(root / f"before/{key}.png", hazed(photo(key)))
-        write_image(root / f"after/{key}.jpg", photo(key))
+        write_image(root / f"a/before/{key}.png", hazed(photo(key)))
+        write_image(root / f"a/after/{key}.jpg", photo(key))
+        write_image(root / f"b/before/{key}.png", photo(key))
     with pytest.raises(UserError, match="--hazy and --clear"):
         prepared(root)
-    _, dataset = prepared(root, [], hazy=f"{root}/before", clear=f"{root}/after", test=["*/2.*"])
+    _, dataset = prepared(
+        root, [], hazy=f"{root}/a/before", clear=f"{root}/a/after", test=["*/2.*"]
+    )
     assert [(p.hazy, p.clear) for p in dataset.splits["test"]] == [("hazy/2.png", "clear/2.jpg")]
 
 
@@ -129,6 +143,7 @@ def table(root):
         TABLE.replace(",", ";").replace("/", "\\").encode("cp1252"),
         TABLE.replace(",", "\t").encode("utf-16"),
         TABLE.replace("\n", "\r").encode(),
+        ("Fog images,\n" + TABLE.replace("hazy,clear,split", "hazy_filename,gt,part")).encode(),
         f"sep=,\nMy pairs,,\n\n{TABLE},,\n".replace(",", " , ").encode(),
         TABLE.upper().replace("HAZY,CLEAR", '"Hazy image",GT_path').encode(),
         unicodedata.normalize("NFD", TABLE).replace("\nb", "\n./b").encode(),
@@ -145,6 +160,7 @@ def test_a_table_is_read_however_it_was_saved(table, saved):
         (TABLE.partition("\n")[2], "needs a header row"),
         (TABLE.replace("net/2", "net/3"), "line 3: net/3.png is not there"),
         (TABLE.replace("net/2.png", ""), "line 3: it names no clear"),
+        (TABLE.replace("clear", "label"), "images under 'label'"),
         (TABLE.replace("test", "tset"), "Did you mean 'test'"),
         (TABLE + "brume/2.png,net/a b.png,test", "line 4: brume/2.png is in an earlier row"),
         (TABLE.replace("net/2", "C:\\net\\2"), "Windows drive"),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import photo, seeded_recipe, tiny_config, tiny_harmo, write_pairs
+from mlflow.exceptions import ENDPOINT_NOT_FOUND, MlflowException
 from mlflow.pyfunc import scoring_server
 from PIL import Image
 
@@ -19,6 +20,7 @@ from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.requests import answer
 from raydehaze.storage import Location
 from raydehaze.tracking.aliases import Alias
+from raydehaze.tracking.outbox import Outbox
 from raydehaze.tracking.registry import register
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import as_global_store, open_client
@@ -109,7 +111,7 @@ def test_the_mlflow_model_answers_each_form_in_kind(tmp_path):
     pictures = [predict(hazy), predict(hazy.astype(int)), *predict(np.stack([hazy, hazy]))]
     pictures += [np.asarray(image) for image in predict([Image.fromarray(hazy)])]
     np.testing.assert_equal([*pictures, *(decode(file, "") for file in files)], [expected] * 9)
-    with pytest.raises(mlflow.MlflowException) as refusal:
+    with pytest.raises(MlflowException) as refusal:
         scoring_server.invocations('{"inputs": ["AAAA"]}', "application/json", model, None)
     reply = json.loads(refusal.value.serialize_as_json())["message"]
     assert (refusal.value.get_http_status_code(), reply) == (
@@ -140,3 +142,20 @@ def huge_png():
 def test_a_bad_request_is_named(request_body, message):
     with pytest.raises(UserError, match=message):
         answer(request_body(), raydehaze.load("hazy"))
+
+
+def test_the_outbox_waits_out_a_proxys_error_and_passes_over_a_refusal():
+    errors, sent = [MlflowException("404", error_code=ENDPOINT_NOT_FOUND)], []
+
+    def flaky():
+        if errors:
+            raise errors.pop()
+        sent.append("late")
+
+    def refused():
+        raise MlflowException.invalid_parameter_value("never")
+
+    outbox = Outbox(lambda: None)
+    for send in (flaky, refused, lambda: sent.append("last")):
+        outbox.post(send)
+    assert (outbox.flush(30), sent) == (True, ["late", "last"])

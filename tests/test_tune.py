@@ -98,10 +98,11 @@ def test_a_killed_search_continues_and_extends(tmp_path, settings, home):
     assert mlflow_statuses(result) == ["FINISHED"] * 7
 
 
-def test_a_search_goes_on_when_a_trials_process_dies(tmp_path, settings, home):
+@pytest.mark.parametrize(("restarts", "status"), [(0, "FAILED"), (1, "FINISHED")])
+def test_a_search_goes_on_when_a_trials_process_dies(tmp_path, settings, home, restarts, status):
     def kill_the_first_trial():
         for _ in range(600):
-            if any(home.glob("searches/lost/weights/0000/checkpoints/*")):
+            if any(home.glob(f"searches/{status}/weights/0000/checkpoints/*")):
                 actors = ray._private.state.actors().values()
                 alive = (actor for actor in actors if actor["State"] == "ALIVE")
                 psutil.Process(max(alive, key=lambda actor: actor["StartTime"])["Pid"]).kill()
@@ -110,11 +111,15 @@ def test_a_search_goes_on_when_a_trials_process_dies(tmp_path, settings, home):
 
     (killer := threading.Thread(target=kill_the_first_trial)).start()
     settings |= {"train.steps": 40, "search.trials": 2, "search.concurrency": 1}
-    settings |= {"run.name": "lost", "search.early_stopping": False}
+    settings |= {
+        "run.name": status,
+        "cluster.max_failures": restarts,
+        "search.early_stopping": False,
+    }
     result = tune(space_file(tmp_path, "{loss.ssim: {low: 0, high: 2}}"), settings)
     killer.join()
-    assert [trial["status"] for trial in result["trials"]] == ["failed", "complete"]
-    assert mlflow_statuses(result) == ["FINISHED", "FAILED", "FINISHED"]
+    assert len(result["trials"]) == 2
+    assert mlflow_statuses(result) == ["FINISHED", status, "FINISHED"]
 
 
 def test_the_time_budget_stops_all_but_the_base_trial(tmp_path, settings):

@@ -72,6 +72,20 @@ def test_a_broken_video_leaves_no_file(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["in.mp4"]
 
 
+@pytest.mark.parametrize(
+    ("name", "message"), [("cut.mkv", "cut short"), ("joined.ts", "jumps back")]
+)
+def test_a_video_whose_time_is_broken_is_refused(tmp_path, name, message):
+    with av.open(str(tmp_path / name), "w") as container:
+        video = container.add_stream("mpeg2video", 25, width=128, height=96, gop_size=1)
+        for frame in [*(av.VideoFrame.from_ndarray(SCENES[0]) for _ in range(50)), None]:
+            container.mux(video.encode(frame))
+    whole = (tmp_path / name).read_bytes()
+    (tmp_path / name).write_bytes(whole[: len(whole) // 2] if name == "cut.mkv" else 2 * whole)
+    with pytest.raises(UserError, match=message):
+        dehaze("hazy", str(tmp_path / name), str(tmp_path / "out.mp4"))
+
+
 class Jumpy(Model):
     """Stretches the contrast by an amount that jumps, as a network's does."""
 

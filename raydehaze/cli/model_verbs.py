@@ -57,7 +57,7 @@ def dehaze(
     ] = False,
     realtime: Realtime = False,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a folder's files that others wrote.")
+        bool, typer.Option("--overwrite", help="Replace other files in the --out folder.")
     ] = False,
     workers: Workers = None,
     steps: Steps = None,

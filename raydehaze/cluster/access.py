@@ -1,13 +1,18 @@
 """Checks that every node of the cluster can use the files that a job names."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import TypeVar
 
 import ray
 
 from raydehaze.cluster.session import is_embedded, live_nodes, on_node
 from raydehaze.errors import UserError
 from raydehaze.storage import Location
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def require_access(files: Sequence[Location], results: Location | None) -> None:
@@ -24,6 +29,22 @@ def require_access(files: Sequence[Location], results: Location | None) -> None:
         for node, answer in answers:
             if fault := _fault(answer):
                 raise UserError(f"On the node {node['NodeManagerAddress']}: {fault}")
+
+
+@contextmanager
+def guarded(work: Callable[[T], R], results: Location | None) -> Iterator[Callable[[T], R]]:
+    """`work` that refuses to write to another disk, on a node that joins after the check."""
+    if not (results and results.is_local):
+        yield work
+    else:
+        with results.marker() as marker:
+            yield functools.partial(_beside, marker, work)
+
+
+def _beside(marker: Location, work: Callable[[T], R], task: T) -> R:
+    if fault := _probe([marker], None):
+        raise UserError(f"On the node {ray.util.get_node_ip_address()}: {fault}")
+    return work(task)
 
 
 def _probe(files: Sequence[Location], results: Location | None) -> str | None:

@@ -53,18 +53,23 @@ class _Actor(_Runner):
 
 
 def run_tasks(
-    work: Callable[[T], R], tasks: Sequence[T], on_gpus: bool = False, actors: int | None = None
+    work: Callable[[T], R],
+    tasks: Sequence[T],
+    on_gpus: bool = False,
+    in_actors: bool = False,
+    most_actors: int | None = None,
 ) -> Generator[R, None, None]:
-    """`work` on each task across the cluster, in at most `actors` actors if that is given.
+    """`work` on each task across the cluster, with results as they finish.
 
-    Results come as they finish.
+    Only `most_actors` makes an autoscaling cluster grow for actors, beyond the first.
     """
     rows = [{"task": pickle.dumps(task)} for task in tasks]
     queued = _quiet(ray.data.from_items(rows, override_num_blocks=min(len(rows), _MOST_BLOCKS)))
     needs = {"num_cpus": 1, "num_gpus": int(on_gpus)}
-    if actors:
-        size = max(1, min(actors, len(rows), count_places(on_gpus)))
-        pool = ray.data.ActorPoolStrategy(min_size=1, max_size=size, initial_size=size)
+    if in_actors:
+        room = max(1, count_places(on_gpus))
+        most = min(most_actors or room, len(rows))
+        pool = ray.data.ActorPoolStrategy(min_size=1, max_size=most, initial_size=min(most, room))
         stored = [ray.put(work)]  # Held here, so that an actor on a lost node can be restarted.
         results = queued.map(_Actor, fn_constructor_args=(stored,), compute=pool, **needs)
     else:

@@ -17,19 +17,26 @@ _SECONDS_BETWEEN_NOTES = 300
 _log = logging.getLogger(__name__)
 
 
-def grow(each: Mapping[str, float], count: int) -> bool:
-    """Wait until the cluster has room for `count` workers. False if it never can."""
+def grow(each: Mapping[str, float], count: int, is_needed: bool = True) -> bool:
+    """Wait until the cluster has room for `count` workers.
+
+    False if it never can or, where they are not needed, if it cannot start them now.
+    """
     if is_embedded() or not _autoscales():
         return False
     # As one group, so that no node is started for a request that cannot be met in full.
-    group = ray.util.placement_group([{name: each[name] for name in each if each[name]}] * count)
+    bundle = {name: float(amount) for name, amount in each.items() if amount}
+    group = ray.util.placement_group([bundle] * count)
     next_note = time.monotonic() + 10
     try:
         while not group.wait(1):
-            if _is_refused(group.id.hex()):
+            # The autoscaler also refuses a request while other jobs hold the room.
+            if _is_refused(group.id.hex()) and (not is_needed or _is_idle()):
                 return False
             if time.monotonic() > next_note:
-                _log.warning(f"Waiting for the cluster to make room for {count} worker(s).")
+                _log.warning(
+                    f"Waiting for the cluster to make room for {count} worker(s) of {bundle}."
+                )
                 next_note += _SECONDS_BETWEEN_NOTES
         return True
     finally:
@@ -49,7 +56,9 @@ def _is_refused(group: str) -> bool:
     """Only the second version of the autoscaler gives a verdict."""
     reply = GetClusterStatusReply.FromString(internal_kv_get_gcs_client().get_cluster_status())
     refused = reply.autoscaling_state.infeasible_gang_resource_requests
-    # It also calls a request infeasible while other jobs hold the room.
+    return any(group in request.details for request in refused)
+
+
+def _is_idle() -> bool:
     total, free = ray.cluster_resources(), ray.available_resources()
-    is_idle = all(free.get(name, 0) >= total.get(name, 0) for name in ("CPU", "GPU"))
-    return is_idle and any(group in request.details for request in refused)
+    return all(free.get(name, 0) >= total.get(name, 0) for name in ("CPU", "GPU"))

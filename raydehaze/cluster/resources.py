@@ -55,7 +55,7 @@ def _gpus() -> int:
 
 def has_gpus() -> bool:
     """Now, or once the cluster has grown."""
-    return _gpus() > 0 or grow({"GPU": 1}, 1)
+    return _gpus() > 0 or grow({"GPU": 1}, 1, is_needed=False)
 
 
 def plan_workers(config: Config) -> Workers:
@@ -101,7 +101,9 @@ def plan_trials(config: Config, search: SearchConfig) -> TrialPlan:
     room = count_places(alone.use_gpu, threads, search.trials_per_gpu) // count
     asked = min(search.concurrency or room, search.trials)
     if asked > room and grow(
-        {"CPU": threads, "GPU": alone.reserved_gpus / search.trials_per_gpu}, asked * count
+        {"CPU": threads, "GPU": alone.reserved_gpus / search.trials_per_gpu},
+        asked * count,
+        is_needed=False,
     ):
         room = asked
     concurrency = max(1, min(room, asked))

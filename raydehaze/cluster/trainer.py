@@ -46,6 +46,7 @@ def train_on_cluster(
     checkpoints = Checkpoints(job.folder)
     with relay(receive) as sender:
         while not ended.is_set():
+            job.require_claim()
             trainer, before = _trainer(job, workers, sender), checkpoints.newest()
             try:
                 trainer.fit()
@@ -77,8 +78,8 @@ def _trainer(job: Job, workers: Workers, sender: Sender) -> _Trainer:
             num_workers=(workers.least, workers.count) if is_elastic else workers.count,
             use_gpu=workers.use_gpu,
             resources_per_worker={"CPU": workers.reserved_cpus, "GPU": workers.reserved_gpus},
-            # Growing restarts from the last checkpoint, so it is tried no more often than those.
-            elastic_resize_monitor_interval_s=max(60, 60 * job.config.train.checkpoint_minutes),
+            # Growing restarts from the last checkpoint, so it waits until one is stored.
+            elastic_resize_monitor_interval_s=60 * job.config.train.checkpoint_minutes + 120,
         ),
         # Ray restarts lost workers, and the loop finds its own checkpoint.
         run_config=ray.train.RunConfig(

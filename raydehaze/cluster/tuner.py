@@ -23,6 +23,7 @@ from ray.tune.search import Searcher
 from raydehaze.cluster.resources import TrialPlan
 from raydehaze.cluster.scratch import scratch_storage
 from raydehaze.config.space import SearchConfig
+from raydehaze.s3 import expect_outages
 from raydehaze.training.job import Report, Tracker
 from raydehaze.training.trial import Status, Trial
 
@@ -48,7 +49,7 @@ class Ledger(Protocol):
     def out_of_time(self) -> bool: ...
 
 
-def run_search(ledger: Ledger, search: SearchConfig, plan: TrialPlan) -> None:
+def run_search(ledger: Ledger, search: SearchConfig, plan: TrialPlan, restarts: int) -> None:
     searcher = _Searcher(ledger)
     with mock.patch.dict(os.environ, _ENVIRONMENT):
         tune.Tuner(
@@ -66,6 +67,7 @@ def run_search(ledger: Ledger, search: SearchConfig, plan: TrialPlan) -> None:
                 f"search-{uuid.uuid4().hex[:8]}",
                 **scratch_storage(),
                 verbose=0,
+                failure_config=tune.FailureConfig(restarts),  # A trial finds its own checkpoint.
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 callbacks=[_LostTrials(searcher)],
             ),
@@ -109,6 +111,7 @@ class _Trainable(tune.Trainable):
     def _run(self, work: bytes) -> None:
         if self._stops.get():
             return
+        expect_outages()
         reports: list[Report] = []
         began, stopped = time.monotonic(), False
 
@@ -157,7 +160,7 @@ class _Searcher(Searcher):
 
 
 class _LostTrials(tune.Callback):
-    """Ends a trial whose process died, as it does when the machine runs out of memory."""
+    """Ends a trial whose process keeps dying, as it does when the machine runs out of memory."""
 
     def __init__(self, searcher: _Searcher) -> None:
         self._searcher = searcher

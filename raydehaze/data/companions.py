@@ -9,16 +9,18 @@ from raydehaze.errors import UserError, abridge
 
 def match_companions(names: Sequence[str], files: Sequence[str], where: str) -> dict[str, str]:
     """A file has the image's name, perhaps with words after it, as in `01_hazy_FFA.png`."""
-    by_words: dict[tuple[str, ...], list[Parsed]] = defaultdict(list)
+    images, by_words = list(map(parse, names)), defaultdict[tuple[str, ...], list[Parsed]](list)
+    wanted = {image.words for image in images}
     for file in map(parse, files):
         words = file.words
+        # A number would name another image.
+        while words not in wanted and len(words) > 1 and words[-1][:1].isalpha():
+            words = words[:-1]
         by_words[words].append(file)
-        while len(words) > 1 and words[-1][:1].isalpha():  # A number would name another image.
-            by_words[words := words[:-1]].append(file)
     found: dict[str, str] = {}
-    for image in map(parse, names):
-        candidates = sorted((_misfit(image, file), file.name) for file in by_words[image.words])
-        if len(best := [name for misfit, name in candidates if misfit == candidates[0][0]]) > 1:
+    for image in images:
+        shared = {f.name: len(set(image.folders) & set(f.folders)) for f in by_words[image.words]}
+        if len(best := [name for name in shared if shared[name] == max(shared.values())]) > 1:
             raise UserError(f"In {where}, any of {abridge(best)} could be for {image.name}.")
         if best:
             found[image.name] = best[0]
@@ -31,8 +33,3 @@ def match_companions(names: Sequence[str], files: Sequence[str], where: str) -> 
                 f"In {where}, {file_name} could be for {other} or {name}. Keep the data's folders."
             )
     return found
-
-
-def _misfit(image: Parsed, file: Parsed) -> tuple[int, int, bool]:
-    shared_folders = len(set(image.folders) & set(file.folders))
-    return -shared_folders, len(file.words), file.role not in (None, "hazy")

@@ -12,7 +12,7 @@ from raydehaze.data.timestamps import camera_of, time_in_name
 from raydehaze.errors import UserError
 from raydehaze.imaging.alignment import find_shift
 from raydehaze.imaging.appearance import Appearance, haze_density
-from raydehaze.imaging.files import Pixels, decode, time_taken
+from raydehaze.imaging.files import Pixels, decode, load_image, time_taken, to_pixels
 from raydehaze.imaging.resize import shrink
 from raydehaze.imaging.scene import largest_change, sky_share
 from raydehaze.storage import Location
@@ -52,11 +52,11 @@ class Frame:
 
 def read_frame(root: Location, name: str) -> Frame:
     try:
-        pixels = decode(data := (root / name).read(), name)
+        pixels = to_pixels(image := load_image((root / name).read(), name))
     except UserError as error:
         return Frame(name).dropped(f"unreadable: {error}")
-    if (time := time_in_name(name) or time_taken(data, name)) is None:
-        return Frame(name).dropped("no time: none in its name, year first, and none in its EXIF")
+    if (time := time_taken(image) or time_in_name(name)) is None:
+        return Frame(name).dropped("no time: none in its EXIF, and none in its name, year first")
     look = Appearance.of(pixels)
     if (brightness := float(look.grey.mean())) < _LEAST_BRIGHTNESS:
         return Frame(name, time=time).dropped(f"too dark: its mean level is {brightness:.0f}")
@@ -71,7 +71,7 @@ def choose_references(
     cameras: dict[object, list[Frame]] = {}
     for frame in sorted(frames, key=lambda frame: (frame.time, frame.name)):
         if frame.outcome == "open":
-            cameras.setdefault((camera_of(frame.name), frame.size), []).append(frame)
+            cameras.setdefault((camera_of(frame.name, frame.time), frame.size), []).append(frame)
         else:
             yield frame, []
     for shots in cameras.values():

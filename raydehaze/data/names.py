@@ -17,13 +17,14 @@ _WORDS_BY_ROLE = {
 }
 _ROLES = {word: role for role, words in _WORDS_BY_ROLE.items() for word in words}
 _OUTRANK_A_FOLDER = ("hazy", "gt", "clear", "depth", "mask")
-_FILLERS = re.compile(r"(image|img|file|path|name)s?$")
+_FILLERS = re.compile(r"((image|img|file|path|name)s?)+$")
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_BENCHMARKS = {"sots", "hsts", "rtts"}
+_BENCHMARKS = {"sots", "hsts", "rtts", "testa", "testb"}
+_COLLECTIONS = re.compile(r"[\s_-]?(set|data|images|imgs|pairs|\.csv|\.tsv|\.txt)$")
 _SEPARATORS = re.compile(r"[\s_-]+")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
@@ -86,12 +87,11 @@ def _parse_folders(path: str, named_by_file: bool) -> tuple[str | None, tuple[st
 
 @functools.lru_cache(1024)
 def split_of(folders: tuple[str, ...]) -> str | None:
-    """`validation`, `test`, `benchmark` for a well-known test set, or None."""
+    """By the nearest folder that tells. `benchmark` is a name that only suggests a test set."""
     for folder in reversed(folders):
-        # `test_set` and `its val` count, and `test_run_3` does not.
-        words = re.sub(r"\s?(set|data)$", "", folder).split() or [""]
-        if split := SPLIT_WORDS.get(words[-1]):
-            return None if split == "train" else split
+        words = _SEPARATORS.split(_COLLECTIONS.sub("", fold(folder)))
+        if split := SPLIT_WORDS.get(words[-1]) or SPLIT_WORDS.get(words[0]):
+            return "benchmark" if split == "test" and len(words) > 1 else split
         if _BENCHMARKS.intersection(words):
             return "benchmark"
     return None

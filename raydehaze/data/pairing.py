@@ -55,14 +55,15 @@ def pair_files(
             if clear or hazy_only:
                 matches.append(Match(file.name, clear, split_of(file.folders), depth, mask))
     paired = {name for match in matches for name in match.names}
-    images = (file.name for file in files if file.role in (None, "hazy", "clear"))
+    images = (file.name for file in files if file.role != "unused" and is_image(file.name))
     return Pairing(matches, [name for name in images if name not in paired])
 
 
-def settle_benchmarks(matches: list[Match]) -> list[Match]:
-    """A well-known test set is the test split, unless there is nothing else to train on."""
-    split = "test" if any(match.split is None and match.clear for match in matches) else None
-    return [replace(m, split=split) if m.split == "benchmark" else m for m in matches]
+def settle_splits(matches: list[Match]) -> list[Match]:
+    """What only looks like a test set is one, unless there is nothing else to train on."""
+    has_others = any(match.split in (None, "train") and match.clear for match in matches)
+    settled = {"train": None, "benchmark": "test" if has_others else None}
+    return [replace(m, split=settled[m.split]) if m.split in settled else m for m in matches]
 
 
 def _partner(hazy: Parsed, role: str, partners: Mapping[_Key, list[str]]) -> str | None:

@@ -14,22 +14,24 @@ from raydehaze.data.shard_tasks import RECEIPTS, SHARDS, ShardResult, ShardTask
 from raydehaze.data.shards import INDEX, INDEX_SCHEMA, read_table, write_table
 from raydehaze.data.sources import Source
 from raydehaze.errors import UserError, abridge
-from raydehaze.storage import MANIFEST, Location, digest, stored_kind, write_manifest
+from raydehaze.storage import MANIFEST, Location, digest, is_hidden, stored_kind, write_manifest
 
 VALIDATION_SHARE = 0.1
-_OWN_FILE = re.compile(rf"({SHARDS}/[0-9a-f]+|{RECEIPTS})/([0-9a-f]+\.parquet|\..*)|\..*")
+_SHARD_OR_RECEIPT = re.compile(rf"({SHARDS}/[0-9a-f]+|{RECEIPTS})/[0-9a-f]+\.parquet")
 
 
 def refuse_foreign_files(folder: Location) -> None:
     if folder.is_file():
         raise UserError(f"{folder} is a file. Give a new or empty folder.")
-    names = [file.name for file in folder.files()]
+    names = [file.name for file in folder.files() if not is_hidden(file.name)]
     own = [INDEX, dataset.PAIRS]
     if stored_kind(folder) == dataset.KIND or INDEX in names:
         own += [report.PAGE, report.FINDINGS]
     if stored_kind(folder) == dataset.KIND:
         own.append(MANIFEST)
-    if foreign := [name for name in names if name not in own and not _OWN_FILE.fullmatch(name)]:
+    if foreign := [
+        name for name in names if name not in own and not _SHARD_OR_RECEIPT.fullmatch(name)
+    ]:
         raise UserError(
             f"{folder} holds other files ({abridge(foreign, 3)}). Give an empty folder."
         )
@@ -90,7 +92,8 @@ def finish(source: Source, folder: Location, results: Sequence[ShardResult]) -> 
         "scenes": len({pair.scene for pair in pairs}),
         "splits": {split: counts[split] for split in dataset.SPLITS},
         "bytes": int(stored["length"].to_numpy().sum()),
-        "orphans": source.pairing.orphans,
+        "orphans": source.pairing.orphans
+        + sorted({m.depth for m in matches if m.depth and m.depth not in measures}),
         "skipped": problems,
     }
     report.write_report(folder, summary, pairs, measures)
@@ -100,7 +103,7 @@ def finish(source: Source, folder: Location, results: Sequence[ShardResult]) -> 
 def drop_other_shards(folder: Location, tasks: Sequence[ShardTask]) -> None:
     wanted = {name for task in tasks for name in (task.shard, task.receipt)}
     for file in folder.files():
-        if file.name.endswith(".parquet") and "/" in file.name and file.name not in wanted:
+        if _SHARD_OR_RECEIPT.fullmatch(file.name) and file.name not in wanted:
             (folder / file.name).delete()
 
 
@@ -123,12 +126,13 @@ def split_by_scene(matches: Sequence[Match], measures: dict[str, dict[str, Any]]
             split = "test"
         density = measures[match.hazy]["density"]
         signature = measures[match.clear or match.hazy]["signature"]
+        depth = match.depth if match.depth in measures else None
         return Pair(
             match.hazy,
             match.clear,
             scene(match),
             split,
-            match.depth,
+            depth,
             match.mask,
             density,
             signature,

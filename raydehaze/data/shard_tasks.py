@@ -1,5 +1,6 @@
 """Cuts a source into tasks that can run anywhere. Each writes one shard, and a receipt for it."""
 
+import contextlib
 import hashlib
 import itertools
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from raydehaze.data.sources import Source, SourceFile
 from raydehaze.errors import UserError
 from raydehaze.imaging.alignment import rough_shift
 from raydehaze.imaging.appearance import Appearance, haze_density, looks_swapped
-from raydehaze.imaging.files import Pixels, decode
+from raydehaze.imaging.files import Pixels, decode, decode_map
 from raydehaze.storage import Location, digest
 
 SHARDS, RECEIPTS = "shards", "receipts"
@@ -108,6 +109,7 @@ class _Shard:
         self.images: dict[str, EncodedImage] = {}
         self.measures: dict[str, dict[str, Any]] = {}
         self._names_by_hash: dict[str, str] = {}
+        self._depth_maps: set[str] = set()
         self._clear: tuple[str, _Picture] | None = None
 
     def add(self, match: Match) -> None:
@@ -116,17 +118,22 @@ class _Shard:
         pixels = decode(file, match.hazy)
         hazy = _Picture(file, pixels, Appearance.of(pixels))
         clear = self._aligned_clear(match.clear, hazy, match) if match.clear else None
-        depth = self._read(match.depth) if match.depth else b""
         if match.mask:
-            mask = self._read(match.mask)
-            self._keep(match.mask, decode_mask(mask, pixels, match), b"")
-        if match.depth:  # As it is, so that it keeps its precision.
-            self.images[match.depth] = EncodedImage(match.depth, depth, (0, 0, 0), [])
-            self.measures[match.depth] = {"hash": hashlib.sha256(depth).hexdigest()[:16]}
+            self._keep(match.mask, decode_mask(self._read(match.mask), pixels, match), b"")
+        if match.depth and match.depth not in self._depth_maps:
+            self._add_depth(match.depth)
         if match.clear and clear:
             self._keep(match.clear, clear.pixels, clear.file, clear.appearance)
         self._keep(match.hazy, pixels, file, hazy.appearance)
         self.measures[match.hazy] |= _measure(hazy, clear)
+
+    def _add_depth(self, name: str) -> None:
+        """As it is, to keep its precision. Most training needs none, so a bad one is left out."""
+        self._depth_maps.add(name)
+        with contextlib.suppress(UserError):
+            decode_map(file := self._read(name), name)
+            self.images[name] = EncodedImage(name, file, (0, 0, 0), [])
+            self.measures[name] = {"hash": hashlib.sha256(file).hexdigest()[:16]}
 
     def _read(self, name: str) -> bytes:
         return self._files[name].location.read()

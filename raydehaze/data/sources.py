@@ -1,13 +1,13 @@
 """Data as users have it: folders, prefixes and CSV files, one or several."""
 
 import fnmatch
-from collections import Counter
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from raydehaze.data import table
-from raydehaze.data.names import fold, parse
-from raydehaze.data.pairing import Match, Pairing, pair_files, settle_benchmarks
+from raydehaze.data.names import fold, parse, split_of
+from raydehaze.data.pairing import Match, Pairing, pair_files, settle_splits
 from raydehaze.errors import UserError, abridge
 from raydehaze.imaging.files import is_image, is_map
 from raydehaze.storage import FileEntry, Location, digest, stored_kind
@@ -72,7 +72,12 @@ def scan(
     if folders:
         groups.append((next(iter(folders.values())), given))
     pairing = _pair(groups, roles)
-    matches = _apply_splits(settle_benchmarks(listed + pairing.matches), splits or {})
+    matches = _split_by_root(
+        listed + pairing.matches,
+        [*roots, *folders.values()],
+        labels + [f"{role}/" for role in folders],
+    )
+    matches = _apply_splits(settle_splits(matches), splits or {})
     stamp = digest([(name, f.location.uri, f.size, f.modified_ns) for name, f in files.items()])
     stamp = digest([stamp, [(m.split, *m.names) for m in matches]])
     return Source([*roots, *folders.values()], files, Pairing(matches, pairing.orphans), stamp)
@@ -89,6 +94,24 @@ def _labels(roots: Sequence[Location]) -> list[str]:
         if len({fold(label) for label in labels}) == len(labels):
             break
     return labels
+
+
+def _split_by_root(matches: list[Match], roots: list[Location], labels: list[str]) -> list[Match]:
+    """With several sources, what tells them apart may name a split, as in SOTS/indoor."""
+    paths = [root.uri.split("/") for root in roots]
+    common = len(
+        list(itertools.takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False)))
+    )
+    splits = {
+        label: split_of(tuple(path[common:])) for label, path in zip(labels, paths, strict=True)
+    }
+    for label, split in splits.items():
+        if split:
+            matches = [
+                replace(m, split=split) if m.split is None and m.hazy.startswith(label) else m
+                for m in matches
+            ]
+    return matches
 
 
 def _add_folder(root: Location, label: str, files: dict[str, SourceFile]) -> list[str]:
@@ -134,16 +157,28 @@ def _pair(groups: list[tuple[Location, list[str]]], roles: Mapping[str, str]) ->
 def _hazy_only(root: Location, names: list[str], roles: Mapping[str, str]) -> list[Match]:
     """Refuses images that look like pairs, which would otherwise all be taken for hazy."""
     pairing = pair_files(names, roles, hazy_only=True)
-    folders = {match.hazy.rpartition("/")[0] for match in pairing.matches}
-    keys = Counter(parse(match.hazy).words for match in pairing.matches)
-    in_twos = len(folders) == 2 and 2 * sum(count > 1 for count in keys.values()) > len(keys)
-    if in_twos or pairing.orphans or not pairing.matches:
+    twins = [] if names[0] in roles else _twin_folders(pairing.matches)
+    unpaired = [name for name in pairing.orphans if parse(name, roles.get(name)).role == "clear"]
+    if twins or unpaired or not pairing.matches:
         raise UserError(
-            f"No hazy/clear pairs in {root}, only {abridge(names, 3)}. Name them like hazy/1.png "
-            "and clear/1.png, or 1_hazy.png and 1_gt.png; or give `prepare` a CSV of pairs, or "
-            "--hazy and --clear. `synthesize` makes pairs from clear photos."
+            f"No hazy/clear pairs in {root}, though {abridge(twins or unpaired or names, 3)} could "
+            "be parts of some. Name them like hazy/1.png and clear/1.png, or 1_hazy.png and "
+            "1_gt.png; or give `prepare` a CSV of pairs, or --hazy and --clear (--hazy alone if "
+            "all are hazy). `synthesize` makes pairs from clear photos."
         )
     return pairing.matches
+
+
+def _twin_folders(matches: list[Match]) -> list[str]:
+    """Two folders, side by side, in which most files have the same names."""
+    keys: dict[str, set[tuple[str, ...]]] = {}
+    for match in matches:
+        keys.setdefault(match.hazy.rpartition("/")[0], set()).add(parse(match.hazy).words)
+    for one, other in itertools.pairwise(sorted(keys, key=lambda folder: folder.rpartition("/"))):
+        are_siblings = one.rpartition("/")[0] == other.rpartition("/")[0]
+        if are_siblings and 2 * len(keys[one] & keys[other]) > len(keys[one] | keys[other]):
+            return [f"{one}/", f"{other}/"]
+    return []
 
 
 def _apply_splits(matches: list[Match], splits: Mapping[str, Sequence[str]]) -> list[Match]:

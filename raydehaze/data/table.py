@@ -3,17 +3,20 @@
 import csv
 import functools
 import io
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterator
 
-from raydehaze.data.names import SPLIT_WORDS, fold, role_of
+from raydehaze.data.names import SPLIT_WORDS, fold, parse, role_of, split_of
 from raydehaze.data.pairing import PARTNERS, Match
 from raydehaze.errors import UserError, abridge, suggest
+from raydehaze.imaging.files import is_image
 from raydehaze.storage import FileEntry, Location
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 _MOST_BYTES = 256 << 20
+_DELIMITERS, _MOST_TITLE_ROWS = ",;\t|", 50
 _COLUMNS = ("hazy", *PARTNERS, "split")
 
 
@@ -22,7 +25,7 @@ def read_pairs_table(table: Location) -> tuple[list[Match], dict[str, FileEntry]
     if table.entry().size > _MOST_BYTES:
         raise UserError(f"{table} is larger than 256 MB, so it is not a list of pairs.")
     finder, matches, faults = _Finder(table.parent), dict[str, Match](), []
-    rows = list(_rows(table))
+    rows = _rows(table)
     is_paired = any(row.get("clear") for _, row in rows)
     for line, row in rows:
         try:
@@ -36,25 +39,48 @@ def read_pairs_table(table: Location) -> tuple[list[Match], dict[str, FileEntry]
     return sorted(matches.values(), key=lambda match: match.hazy), finder.found
 
 
-def _rows(table: Location) -> Iterator[tuple[int, dict[str, str]]]:
-    """The header is the first row with a hazy column, and whatever reveals it is the delimiter."""
+def _rows(table: Location) -> list[tuple[int, dict[str, str]]]:
+    """The header, and with it the delimiter, is the early row that names the most columns."""
     text = table.read_text()
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
-        try:
-            titles = ([_column(cell) for cell in row] for row in reader)
-            if (header := next((row for row in titles if "hazy" in row), None)) is None:
-                continue
-            if twice := [name for name in _COLUMNS if header.count(name) > 1]:
-                raise UserError(f"{table} has two {twice[0]} columns. Rename one.")
-            for cells in reader:
-                row = {n: cell.strip() for n, cell in zip(header, cells, strict=False) if n}
-                if any(row.values()) and [_column(cell) for cell in cells] != header:
-                    yield reader.line_num, row
-            return
-        except csv.Error as error:
-            raise UserError(f"{table}, line {reader.line_num}: {error}.") from None
-    raise UserError(f"{table} needs a header row that names its columns, such as: hazy,clear,split")
+    candidates = [
+        (sum(map(bool, header)), -line, delimiter, header, cells)
+        for delimiter in _DELIMITERS
+        for line, cells in itertools.islice(_cells(table, text, delimiter), _MOST_TITLE_ROWS)
+        if "hazy" in (header := [_column(cell) or "" for cell in cells])
+    ]
+    if not candidates:
+        raise UserError(f"{table} needs a header row that names its columns, as in: hazy,clear")
+    _, start, delimiter, header, titles = max(
+        candidates, key=lambda each: (each[0], len(each[4]), each[1])
+    )
+    rows = [
+        (n, cells) for n, cells in _cells(table, text, delimiter) if n > -start and cells != titles
+    ]
+    for place, title in enumerate(titles):
+        values = {fold(cells[place]) for _, cells in rows if len(cells) > place} - {""}
+        if header[place] or not values:
+            continue
+        if "split" not in header and values <= SPLIT_WORDS.keys():
+            header[place] = "split"
+        elif "clear" not in header and all(map(is_image, values)):
+            raise UserError(
+                f"{table} has images under '{title}'. If they are the clear ones, name it 'clear'."
+            )
+    if twice := [name for name in _COLUMNS if header.count(name) > 1]:
+        raise UserError(f"{table} has two {twice[0]} columns. Rename one.")
+    named = (
+        (n, {k: v for k, v in zip(header, cells, strict=False) if k and v}) for n, cells in rows
+    )
+    return [(line, row) for line, row in named if row]
+
+
+def _cells(table: Location, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            yield reader.line_num, [cell.strip() for cell in cells]
+    except csv.Error as error:
+        raise UserError(f"{table}, line {reader.line_num}: {error}.") from None
 
 
 def _column(title: str) -> str | None:
@@ -68,8 +94,9 @@ def _match(row: dict[str, str], finder: "_Finder", is_paired: bool) -> Match:
     if (split := fold(row.get("split", ""))) and split not in SPLIT_WORDS:
         raise UserError(f"there is no split '{split}'. {suggest(split, set(SPLIT_WORDS.values()))}")
     clear, depth, mask = (finder.find(row[role]) if row.get(role) else None for role in PARTNERS)
-    given = SPLIT_WORDS.get(split)
-    return Match(finder.find(row["hazy"]), clear, None if given == "train" else given, depth, mask)
+    hazy = finder.find(row["hazy"])
+    by_folder = None if hazy.startswith(("/", "s3://")) else split_of(parse(hazy).folders)
+    return Match(hazy, clear, SPLIT_WORDS.get(split, by_folder), depth, mask)
 
 
 def locate_listed(folder: Location, name: str) -> Location:

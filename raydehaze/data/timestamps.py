@@ -11,7 +11,6 @@ _DATE_AND_TIME = re.compile(
     re.IGNORECASE,
 )
 _EPOCH = re.compile(r"(?<!\d)(1\d{9})(?:\d{3})?(?!\d)")
-_DATE_FOLDER = re.compile(r"(19|20)\d\d([-_.]?\d\d){0,2}")
 
 
 def time_in_name(name: str) -> datetime | None:
@@ -25,8 +24,9 @@ def time_in_name(name: str) -> datetime | None:
     return None
 
 
-def camera_of(name: str) -> str:
-    """The frame's folders, down to the first that is a date. Empty for the top folder."""
+def camera_of(name: str, time: datetime) -> str:
+    """The frame's folders, down to the first that is its date. Empty for the top folder."""
     folders = name.split("/")[:-1]
-    dated = (place for place, folder in enumerate(folders) if _DATE_FOLDER.fullmatch(folder))
+    date = re.compile(rf"{time.year}([-_.]?\d\d){{0,2}}")
+    dated = (place for place, folder in enumerate(folders) if date.fullmatch(folder))
     return "/".join(folders[: next(dated, len(folders))])

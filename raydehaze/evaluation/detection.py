@@ -15,7 +15,7 @@ from raydehaze.errors import UserError, abridge
 from raydehaze.extras import import_extra, import_transformers
 from raydehaze.imaging.files import Pixels
 from raydehaze.inference.compute import Compute
-from raydehaze.storage import Location
+from raydehaze.storage import Location, is_hidden
 
 _LEAST_SCORE = 0.01
 _COCO_NAMES = {
@@ -76,9 +76,7 @@ def _common_name(label: str) -> str:
 def read_boxes(folder: Location, names: Sequence[str]) -> dict[str, list[Box]]:
     """From a Pascal VOC file for each image, anywhere beneath the folder."""
     files = [
-        f.name
-        for f in folder.files()
-        if f.name.lower().endswith(".xml") and "/." not in f"/{f.name}"
+        f.name for f in folder.files() if f.name.lower().endswith(".xml") and not is_hidden(f.name)
     ]
     found = match_companions(names, files, f"{folder} (for --boxes)")
     return {name: _read_voc(folder / file) for name, file in found.items()}

@@ -2,6 +2,7 @@
 
 import io
 import re
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from raydehaze.errors import UserError
 
@@ -29,6 +30,15 @@ FORMATS = {
 }
 _SUFFIXES, _ARRAYS = tuple(FORMATS), (".npy", ".mat")
 _LITTER = re.compile(r"(^|/)(\.|__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information)")
+_TURNS = {  # By EXIF orientation.
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "PNG": {"compress_level": 1},
     "JPEG": {"quality": 95, "subsampling": 0},
@@ -79,7 +89,19 @@ def with_pixels(original: Image.Image, pixels: Pixels) -> Image.Image:
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    return ImageOps.exif_transpose(image) if image.getexif() else image
+    """Not `exif_transpose`, which rewrites every tag, and so fails on any that is malformed."""
+    turn = _TURNS.get(_exif(image, ExifTags.Base.Orientation))
+    return image if turn is None else image.transpose(turn)
+
+
+def _exif(image: Image.Image, tag: int, part: int | None = None) -> Any:
+    """As viewers do, it ignores metadata that cannot be read."""
+    image.load()
+    try:
+        exif = image.getexif()
+        return (exif.get_ifd(part) if part else exif).get(tag)
+    except (SyntaxError, ValueError, TypeError, struct.error):
+        return None
 
 
 def load_image(data: bytes, name: str) -> Image.Image:
@@ -95,12 +117,10 @@ def decode(data: bytes, name: str) -> Pixels:
         return to_pixels(image)
 
 
-def time_taken(data: bytes, name: str) -> datetime | None:
-    with _opened(data, name) as image:
-        exif = image.getexif()
-        text = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+def time_taken(image: Image.Image) -> datetime | None:
+    text = _exif(image, ExifTags.Base.DateTimeOriginal, ExifTags.IFD.Exif)
     try:
-        return datetime.strptime(text or exif.get(ExifTags.Base.DateTime, ""), "%Y:%m:%d %H:%M:%S")
+        return datetime.strptime(text, "%Y:%m:%d %H:%M:%S")
     except (ValueError, TypeError):
         return None
 
@@ -111,7 +131,7 @@ def decode_map(data: bytes, name: str) -> NDArray[np.float32]:
         values = _decode_array(data, name)
     else:
         with _opened(data, name) as image:
-            values = np.asarray(ImageOps.exif_transpose(image).convert("F"))
+            values = np.asarray(_upright(image).convert("F"))
     if not np.isfinite(values).all():
         raise UserError(f"Cannot read {name}: it holds values that are not finite")
     return values

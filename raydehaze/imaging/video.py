@@ -1,5 +1,6 @@
 """Passes a video's frames through a function, in constant memory. Timing and sound are kept."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,6 +22,7 @@ _READ = (*WRITTEN, ".avi", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".3g
 _CONTAINERS = "mov,matroska,avi,mpeg,mpegts,asf"
 _COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
 _FRAMES_AHEAD = 2
+_MOST_JITTER = 0.25  # Seconds.
 
 
 def is_video(name: str) -> bool:
@@ -77,17 +79,26 @@ def _transform(av: Any, reader: Any, container: Any, codec: Any, change: Change)
 def _read(av: Any, reader: Any) -> Iterator[tuple[Any, Pixels | None]]:
     """Frames with their upright pixels, and packets of sound."""
     video, converter = reader.streams.video[0], av.video.reformatter.VideoReformatter()
-    video.thread_type, packets = "AUTO", 0
-    for packet in reader.demux(video, *reader.streams.audio):
+    video.thread_type, shown, reached = "AUTO", -math.inf, 0.0
+    for packet in reader.demux():
+        if packet.pts is not None:
+            reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
         if packet.stream is video:
-            packets += bool(packet.size)
             for frame in packet.decode():
+                if (frame.time or 0) < shown - _MOST_JITTER:
+                    raise UserError(
+                        f"The video's clock jumps back at {shown:.1f} s, as it does in files that "
+                        "were joined end to end. Give the parts, or join them with an editor."
+                    )
+                shown = frame.time or 0
                 pixels = converter.reformat(frame, format="rgb24", **_precise(av)).to_ndarray()
                 yield frame, np.rot90(pixels, round(frame.rotation / 90))
-        elif packet.size:
+        elif packet.stream.type == "audio" and packet.size:
             yield packet, None
-    if "mov" in reader.format.name and packets < 0.9 * video.frames:
-        raise UserError(f"The video is cut short: it has {packets} of its {video.frames} frames.")
+    if 0 < reached < 0.9 * (length := (reader.duration or 0) / av.time_base) - _MOST_JITTER:
+        raise UserError(
+            f"The video is cut short: it has {reached:.1f} of its {length:.1f} seconds."
+        )
 
 
 def _precise(av: Any) -> dict[str, Any]:

@@ -1,13 +1,18 @@
 """Sends to MLflow in the background, in order, and keeps what it cannot send yet."""
 
+import logging
 import queue
 import threading
 from collections.abc import Callable
 
-from raydehaze.errors import RunError, redact
-from raydehaze.outages import OutageError
+from mlflow.exceptions import MlflowException
+
+from raydehaze.errors import RunError, UserError, redact
+from raydehaze.outages import OutageError, patiently
 
 _Send = Callable[[], object]
+_REFUSALS = ("INVALID_PARAMETER_VALUE", "INVALID_STATE", "RESOURCE_DOES_NOT_EXIST", "BAD_REQUEST")
+_log = logging.getLogger(__name__)
 
 
 class Outbox:
@@ -46,9 +51,20 @@ class Outbox:
         while not self._failure:
             try:
                 self._guard()
-                send()
-                return
-            except OutageError:  # Training goes on meanwhile, so there is no reason to give up.
+            except OutageError:
                 continue
-            except Exception as error:
-                self._failure = redact(error)
+            except (RunError, UserError) as error:
+                self._failure = str(error)
+                return
+            try:
+                # Training goes on meanwhile, so even a proxy's 404 is worth waiting out.
+                patiently(send, "MLflow", lambda error: not _is_refusal(error))
+            except OutageError:
+                continue
+            except MlflowException as error:
+                _log.warning(f"MLflow refused a part of the run: {redact(error.message)}")
+            return
+
+
+def _is_refusal(error: Exception) -> bool:
+    return isinstance(error, MlflowException) and error.error_code in _REFUSALS

@@ -72,13 +72,12 @@ class Checkpoints:
 
     def save(self, position: Position, state: dict[str, Any], curves: Sequence[Report]) -> None:
         """Returns once the state is copied. If uploads lag, only the newest waits its turn."""
-        for upload in self._uploads:
-            if not upload.cancel() and upload.done():
-                upload.result()
         buffer = io.BytesIO()
         torch.save(state, buffer)
+        self._uploads = [upload for upload in self._uploads if not upload.cancel()]
+        while self._uploads and self._uploads[0].done():
+            self._uploads.pop(0).result()
         parts = asdict(position), buffer.getbuffer(), list(curves), self._unstored_best
-        self._uploads = [upload for upload in self._uploads if not upload.done()]
         self._uploads.append(self._uploader.submit(self._store, *parts))
 
     def close(self) -> None:
@@ -111,9 +110,9 @@ class Checkpoints:
             self._claim.require()
         while self.damaged:
             self.damaged.pop().delete()
-        while best:
-            step, files = best.popitem()
+        for step, files in best.items():
             write_files(self.best(step), files)
+        best.clear()
         folder = self._latest / _name(position["step"])
         points = [(report.step, report.progress, report.metrics) for report in curves]
         write_files(folder, {_STATE: state, _CURVES: json.dumps(points).encode()})

@@ -24,6 +24,10 @@ class Job:
     validates_first: bool = False  # The first weights compete too, so training never does harm.
     claim: Claim | None = None
 
+    def require_claim(self) -> None:
+        if self.claim:
+            self.claim.require()
+
 
 @dataclass(frozen=True)
 class Report:

@@ -63,19 +63,20 @@ def dehaze_folder(
     if target.is_file():
         raise UserError(f"{source} is a folder, so --out must be one too, and {target} is a file.")
     present, records = {file.name: file for file in target.files()}, target / _RECORDS
-    written = set((records / _WRITTEN).read_json() if f"{_RECORDS}/{_WRITTEN}" in present else [])
+    written = (records / _WRITTEN).read_json() if f"{_RECORDS}/{_WRITTEN}" in present else {}
+    origin = digest(source)  # Another folder's files may have the same names.
     # The results may lie inside the input, and are then no part of it.
     own = {target / name for name in written} if source != target else set()
     files = [file for file in list_images(source) if source / file.name not in own]
-    _refuse_overwriting(source, target, files, set() if overwrite else present.keys() - written)
+    foreign = {name for name in present if written.get(name) != origin and not overwrite}
+    _refuse_overwriting(source, target, files, foreign)
     target.check_writable()
-    (records / _WRITTEN).write_json(sorted(written.union(file.name for file in files)))
+    (records / _WRITTEN).write_json(written | {file.name: origin for file in files})
 
-    receipts = records / digest([work.key(), source])
-    for folder in {records / file.name for file in records.children() if file.size < 0} - {
-        receipts
-    }:
-        folder.delete()
+    receipts = records / origin / work.key()
+    for other in (records / origin).children():
+        if other.name != receipts.name:
+            (records / origin / other.name).delete()
     done = {
         line
         for file in receipts.files()
@@ -111,8 +112,8 @@ def _refuse_overwriting(
     refuse_overwriting_inputs(originals, [target / file.name for file in files])
     if clashes := [file.name for file in files if file.name in foreign]:
         raise UserError(
-            f"{target} already has {abridge(clashes, 3)}, which `dehaze` has no record of writing. "
-            "Choose another --out, or give --overwrite if they are not originals."
+            f"{target} already has {abridge(clashes, 3)}, which `dehaze` did not make from "
+            "this input. Choose another --out, or give --overwrite if they are not originals."
         )
 
 

@@ -101,7 +101,10 @@ def _plan_files(frames: list[Frame]) -> tuple[dict[str, str], dict[str, Any]]:
             groups.setdefault(frame.reference, []).append(frame)
     files, crops = {}, dict[str, Any]()
     for number, (reference, members) in enumerate(groups.items()):
-        camera, area = PurePosixPath(camera_of(reference.name)), curation.common_area(members)
+        camera, area = (
+            PurePosixPath(camera_of(reference.name, reference.time)),
+            curation.common_area(members),
+        )
         key = f"{reference.time:%Y%m%dT%H%M}.{number}"
         files[reference.name], crops[reference.name] = f"{camera / 'clear' / key}.png", (area, None)
         for place, frame in enumerate(members):

@@ -35,7 +35,7 @@ def dehaze(
     check_choice(device, precision)
     source, target = Location.of(images), Location.of(out)
     if is_file := source.is_file():
-        target = _target_file(source, target)
+        target = _target_file(source, target, overwrite)
     portable = PortableModel(load_bundle(model), device, precision, realtime)
     check_options(portable.bundle.model, steps, seed)
     work = FileDehazer(portable, compare, steps, seed)
@@ -47,15 +47,17 @@ def dehaze(
     return {"out": target.uri, "images": 1, "skipped": 0, "failed": []}
 
 
-def _target_file(source: Location, target: Location) -> Location:
+def _target_file(source: Location, target: Location, overwrite: bool) -> Location:
     is_named = is_image(target.name) or video.is_video(target.name)
-    if not is_named and ("." not in target.name or target.files()):
+    if in_folder := not is_named and ("." not in target.name or bool(target.files())):
         target /= source.name
     if not video.is_video(source.name):
         format_of(target.name)
     elif not target.name.lower().endswith(tuple(video.WRITTEN)):
         raise UserError(f"{target.name} must end in one of {', '.join(video.WRITTEN)}.")
     refuse_overwriting_inputs([source], [target])
+    if in_folder and not overwrite and target.is_file():
+        raise UserError(f"{target} is there already. Give --overwrite if it is not an original.")
     target.parent.check_writable()
     return target
 

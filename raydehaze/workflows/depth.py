@@ -85,8 +85,8 @@ class DepthPipeline:
             return self._label(dataset, {"pair": depth.size}, PairFit(depth.size)), None
         if lacking := [pair.hazy for pair in layers.labelled_pairs(dataset) if not pair.depth]:
             raise UserError(
-                f"depth.teacher=maps finds no depth map for {abridge(lacking, 3)}. Prepare the "
-                "data with a folder 'depth' beside the clear images, or use depth.teacher=pair."
+                f"depth.teacher=maps finds no depth map for {abridge(lacking, 3)} that can be read. "
+                "Prepare a folder 'depth' beside the clear images, or use depth.teacher=pair."
             )
         maps = [read_dataset_manifest(dataset.folder)["maps_fingerprint"], bool(depth.inverse)]
         return self._label(dataset, {"maps": maps}, GivenMap(bool(depth.inverse))), None

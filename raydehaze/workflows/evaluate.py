@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from raydehaze.data.dataset import SPLITS, DatasetRef, Pair, open_dataset
+from raydehaze.data.dataset import SPLITS, DatasetRef, Pair, open_dataset, read_dataset_manifest
 from raydehaze.data.loading import read_match
+from raydehaze.data.report import warnings_in
+from raydehaze.data.sources import Source
 from raydehaze.errors import UserError, abridge, suggest
 from raydehaze.evaluation import comparison, report
 from raydehaze.evaluation.cost import count_macs, count_parameters
@@ -52,7 +54,8 @@ def evaluate(
         raise UserError(
             "Give a model or more, a --name for each or none, and a batch of 1 or more."
         )
-    split, items, reads = _select(location, split)
+    found = find_data(location)
+    split, items = _select(found, location, split)
     image_names = [item.name for item in items]
     versions = [pinned(model) if is_registered(model) else None for model in models]
     contenders = [
@@ -68,7 +71,9 @@ def evaluate(
 
     tasks = [items[start : start + batch_size] for start in range(0, len(items), batch_size)]
     scorer, examples = Scorer(contenders, chosen, finder), report.examples_among(image_names)
-    batches = spread_models("Scoring", scorer, tasks, len(items), reads, None, workers, device)
+    batches = spread_models(
+        "Scoring", scorer, tasks, len(items), sample_files(found), None, workers, device
+    )
     images = report.collect(batches, examples)
     rows = [
         {"model": model, "name": label, "version": version, "protocol": chosen.name}
@@ -85,7 +90,7 @@ def evaluate(
         "detector": detector,
         "results": rows,
         "comparisons": comparison.compare(images, labels),
-        "warnings": _warnings(rows),
+        "warnings": _left_out(found) + _warnings(rows),
     }
     files = report.report_files(result, images, examples)
     key = digest([result["data_key"], result["protocol"], labels, versions])
@@ -97,10 +102,11 @@ def evaluate(
     return result
 
 
-def _select(location: Location, split: str | None) -> tuple[str, list[Item], list[Location]]:
+def _select(
+    data: DatasetRef | Source, location: Location, split: str | None
+) -> tuple[str, list[Item]]:
     if split not in (None, "all", *SPLITS):
         raise UserError(f"There is no split '{split}'. {suggest(str(split), ['all', *SPLITS])}")
-    data = find_data(location)
     if isinstance(data, DatasetRef):
         pairs = open_dataset(data).pairs
         found = [(p.split, Item(p.hazy, functools.partial(_read_pair, data, p))) for p in pairs]
@@ -115,7 +121,7 @@ def _select(location: Location, split: str | None) -> tuple[str, list[Item], lis
     split = split or ("test" if any(part == "test" for part, _ in found) else "all")
     if not (items := [item for part, item in found if split in ("all", part)]):
         raise UserError(f"{location} has no {split} pairs. `prepare` makes a validation split.")
-    return split, items, sample_files(data)
+    return split, items
 
 
 def _read_pair(dataset: DatasetRef, pair: Pair) -> dict[str, Pixels]:
@@ -153,6 +159,16 @@ def _row(
         row["ap"] = average_precisions([truth[image.name] for image in images], found)
         row["map"] = statistics.mean(row["ap"].values())
     return row
+
+
+def _left_out(data: DatasetRef | Source) -> list[str]:
+    """A partial download would otherwise give a wrong benchmark mean without a word."""
+    if isinstance(data, Source):
+        return warnings_in({"orphans": data.pairing.orphans})
+    manifest = read_dataset_manifest(data.folder)
+    return warnings_in(manifest) + [f"Skipped: {abridge(manifest['skipped'], 3)}"] * bool(
+        manifest["skipped"]
+    )
 
 
 def _warnings(rows: list[dict[str, Any]]) -> list[str]:

@@ -71,7 +71,7 @@ class SearchLedger:
         name = f"trial-{trial.number}" if trial.number else "trial-0-base"
         run = self._open[trial.number] = self._parent.child(trial.run_id, name, to_plain(config))
         trial.run_id = run.id
-        self._store.save(trial)
+        self._save(trial)
         folder, provenance = self._store.folder(trial), self._job.provenance | {"run_id": run.id}
         job = replace(self._job, config=config, folder=folder, provenance=provenance)
         return trial, self._subject.work(job, self._workers)
@@ -84,7 +84,7 @@ class SearchLedger:
             curve[check] = report.metrics["validation/psnr"]
             trial.latency = report.metrics.get("latency")
         trial.curve, trial.seconds = sorted(curve.items()), trial.seconds + seconds
-        self._store.save(trial)
+        self._save(trial)
 
     def end(self, trial: Trial, status: Status, error: str | None = None) -> None:
         trial.status, trial.error = status, error and redact(error)
@@ -92,7 +92,7 @@ class SearchLedger:
         if trial.score is not None:
             run.log_metrics({"score": trial.score}, 0)
         run.end(_MLFLOW_STATUS[status], {"trial_status": status, "error": error})
-        self._store.save(trial)
+        self._save(trial)
         self._record.update(seconds=time.monotonic() - self._origin)
         best = best_trial(self.trials)
         before = best_trial([other for other in self.trials if other is not trial])
@@ -105,6 +105,10 @@ class SearchLedger:
             self._parent.log_metrics({"best/psnr": best.score}, ended)
             note += f", best PSNR {best.score:.2f}"
         self._show(ended / self._search.trials, note)
+
+    def _save(self, trial: Trial) -> None:
+        self._job.require_claim()
+        self._store.save(trial)
 
     def close(self) -> None:
         """Leave no run open. The trials stay `running`, so a rerun takes them up again."""

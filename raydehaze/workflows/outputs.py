@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from raydehaze.errors import UserError, abridge
-from raydehaze.storage import Location
+from raydehaze.storage import Location, is_hidden
 
 _RECORD = ".generated.json"
 
@@ -15,7 +15,7 @@ def check_output(folder: Location, sources: Sequence[Location]) -> None:
     if folder.is_file():
         raise UserError(f"{folder} is a file. Give a new or empty folder.")
     own = _recorded(folder)
-    visible = (file.name for file in folder.files() if "/." not in f"/{file.name}")
+    visible = (file.name for file in folder.files() if not is_hidden(file.name))
     if foreign := [name for name in visible if name not in own]:
         raise UserError(
             f"{folder} holds other files ({abridge(foreign, 3)}). Give an empty folder."

@@ -53,7 +53,11 @@ def synthesize(
     if not 1 <= variants <= 1000 or seed < 0:
         raise UserError("--variants must be from 1 to 1000, and --seed at least 0.")
     maps = Location.of(depth_maps) if depth_maps else None
-    files = [file for file in list_images(root) if not (maps and maps.holds(root / file.name))]
+    files = list_images(root)
+    if maps and maps.holds(root):
+        raise UserError("--depth-maps must be a folder of its own, which may lie among the photos.")
+    if not (files := [file for file in files if not (maps and maps.holds(root / file.name))]):
+        raise UserError(f"There are no photos in {root}, only depth maps.")
     names = [file.name for file in files]
     depths = _depth_sources(names, maps, depth_model, inverse)
     check_output(folder, [root, *filter(None, [maps])])

@@ -67,7 +67,7 @@ def spread_models(
         raise UserError(f"--workers must be at least 1, not {workers}.")
     if workers or images > (_FEW_IMAGES if _on_cluster() else _IMAGES_WORTH_RAY):
         single = functools.partial(_on_one_thread, work)
-        results = _on_ray(single, tasks, reads, writes, device, actors=workers or sys.maxsize)
+        results = _on_ray(single, tasks, reads, writes, device, in_actors=True, most_actors=workers)
         yield from _shown(label, results, len(tasks))
     else:
         with images_at_once() as threads:
@@ -114,7 +114,7 @@ def _on_ray(
     **options: Any,
 ) -> Generator[R, None, None]:
     from raydehaze.cluster import session
-    from raydehaze.cluster.access import require_access
+    from raydehaze.cluster.access import guarded, require_access
     from raydehaze.cluster.data import run_tasks
     from raydehaze.cluster.resources import has_gpus
 
@@ -124,4 +124,5 @@ def _on_ray(
         on_gpus = device != "cpu" and has_gpus()
         if device.startswith("cuda") and not on_gpus:
             raise UserError("The cluster has no GPU. Use the device 'cpu'.")
-        yield from run_tasks(work, tasks, on_gpus, **options)
+        with guarded(work, writes) as checked:
+            yield from run_tasks(checked, tasks, on_gpus, **options)

@@ -75,7 +75,7 @@ def _search(subject: Subject, job: Job, run: TrackedRun, record: RunRecord) -> l
     with progress_bar("Searching") as show:
         ledger = SearchLedger(subject, job, plan.workers, record, run, show)
         with closing(ledger):
-            run_search(ledger, search, plan)
+            run_search(ledger, search, plan, job.config.cluster.max_failures)
     return ledger.trials
 
 
