@@ -136,7 +136,7 @@ def test_given_maps_keep_their_precision_and_are_never_stale(tmp_path, prepare_h
         pipeline._teach(job.dataset)
     for direction in (1, -1):
         write_ramps(root, direction)
-        labelled = Dataset(pipeline._teach(job.dataset)[0])
+        labelled = Dataset(pipeline._teach(prepare_here(root))[0])
         row = labelled.read(labelled.pairs[0], ["depth"])["depth"][5, ::direction, 0]
         np.testing.assert_allclose(row, np.linspace(0, 255, 64), atol=2)
 

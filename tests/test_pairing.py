@@ -42,7 +42,7 @@ def test_pairs_follow_keys_whatever_is_missing(layout, hazy_keys, clear_keys, ra
 def test_numbers_that_restart_in_the_test_folder_stay_there():
     names = ["train/haze/1_0.6.png", "train/gt/1.png", "test/haze/1_0.7.png", "test/gt/1.png"]
     assert {(m.clear, m.split) for m in pair_files(names).matches} == {
-        ("train/gt/1.png", None),
+        ("train/gt/1.png", "train"),
         ("test/gt/1.png", "test"),
     }
     assert not pair_files(["test/hazy/1.png", "gt/1.png"]).matches

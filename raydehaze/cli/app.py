@@ -38,7 +38,8 @@ def _options(
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
+    for stop in (signal.SIGINT, signal.SIGTERM):  # A shell's background job ignores the first.
+        signal.signal(stop, signal.default_int_handler)
     try:
         app()
     except (UserError, RunError) as error:

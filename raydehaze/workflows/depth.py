@@ -85,7 +85,7 @@ class DepthPipeline:
             return self._label(dataset, {"pair": depth.size}, PairFit(depth.size)), None
         if lacking := [pair.hazy for pair in layers.labelled_pairs(dataset) if not pair.depth]:
             raise UserError(
-                f"depth.teacher=maps finds no depth map for {abridge(lacking, 3)} that can be read. "
+                f"depth.teacher=maps finds no depth map it can read for {abridge(lacking, 3)}. "
                 "Prepare a folder 'depth' beside the clear images, or use depth.teacher=pair."
             )
         maps = [read_dataset_manifest(dataset.folder)["maps_fingerprint"], bool(depth.inverse)]
