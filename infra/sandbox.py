@@ -167,10 +167,12 @@ def _run_ray_node(options: dict[str, Any], ready: int) -> None:
     """`ray start` refuses to join a cluster that listens on loopback alone."""
     from ray._private.node import Node
     from ray._private.parameter import RayParams
+    from ray._private.utils import write_ray_address
 
     ports = {"min_worker_port": 0, "max_worker_port": 0, "dashboard_agent_listen_port": 0}
     sizes = {"num_gpus": 0, "object_store_memory": 1 << 30}
-    Node(RayParams(**ports | sizes | options), head="gcs_address" not in options)
+    node = Node(RayParams(**ports | sizes | options), head="gcs_address" not in options)
+    write_ray_address(node.gcs_address, options["temp_dir"])  # Or jobs may join another cluster.
     with socket.create_server((HOST, ready)):
         signal.pause()
 

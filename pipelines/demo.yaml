@@ -1,11 +1,11 @@
 # The whole product in a few minutes, with nothing to download.
 stages:
-  photos:
+  clear:
     verb: photos
     out: ${folder}
   pairs:
     verb: synthesize
-    clear: ${photos.out}
+    clear: ${clear.out}
     out: ${folder}
     variants: 16
   shards:

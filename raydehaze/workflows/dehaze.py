@@ -73,7 +73,7 @@ def _dehaze_video(work: FileDehazer, source: Location, target: Location) -> dict
         source.open() as file,
         target.staged() as path,
         progress_bar("Dehazing") as update,
-        images_at_once() as threads,
+        images_at_once(work.model.device) as threads,
     ):
         change = video.Change(steady.begin, finish, threads)
         for frames, share in enumerate(video.transform_video(file, source.uri, path, change), 1):

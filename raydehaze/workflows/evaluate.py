@@ -166,9 +166,8 @@ def _left_out(data: DatasetRef | Source) -> list[str]:
     if isinstance(data, Source):
         return warnings_in({"orphans": data.pairing.orphans})
     manifest = read_dataset_manifest(data.folder)
-    return warnings_in(manifest) + [f"Skipped: {abridge(manifest['skipped'], 3)}"] * bool(
-        manifest["skipped"]
-    )
+    skipped = [f"Skipped: {abridge(manifest['skipped'], 3)}"] if manifest["skipped"] else []
+    return warnings_in(manifest) + skipped
 
 
 def _warnings(rows: list[dict[str, Any]]) -> list[str]:

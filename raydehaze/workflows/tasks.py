@@ -70,16 +70,18 @@ def spread_models(
         results = _on_ray(single, tasks, reads, writes, device, in_actors=True, most_actors=workers)
         yield from _shown(label, results, len(tasks))
     else:
-        with images_at_once() as threads:
+        with images_at_once(device) as threads:
             yield from _shown(label, _on_threads(work, tasks, threads), len(tasks))
 
 
 @contextmanager
-def images_at_once() -> Iterator[int]:
+def images_at_once(device: str = "cpu") -> Iterator[int]:
     """How many this machine can run side by side, while each has one torch thread."""
     import torch
 
     cores, room = torch.get_num_threads(), psutil.virtual_memory().available // _BYTES_FOR_AN_IMAGE
+    if device != "cpu" and torch.cuda.is_available():
+        room = 1  # Several could exhaust a GPU's memory, and would skew each other's latency.
     torch.set_num_threads(1)
     try:
         yield max(1, min(_MOST_THREADS, cores, room))

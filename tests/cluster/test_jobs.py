@@ -61,6 +61,16 @@ def test_a_searchs_best_config_outlasts_its_job(sandbox):
     assert config["loss"]["ssim"] == result["best"]["params"]["loss.ssim"]
 
 
+def test_dehazing_and_scoring_are_spread_over_the_nodes(sandbox):
+    out = "s3://raydehaze/dehazed"
+    done = succeeded(
+        command("submit", "--json", "--", "dehaze", "dcp", f"{PAIRS}/hazy", "--out", out)
+    )
+    assert (done["images"], done["skipped"]) == (24, 0)
+    scores = succeeded(command("submit", "--json", "--", "evaluate", "dcp", out, "--data", PAIRS))
+    assert {gap["difference"] for gap in scores["comparisons"]} == {0}
+
+
 def refusal(changes):
     run = Run("refused", changes)
     done = command("submit", "--", *run.arguments(), timeout=120)
