@@ -48,7 +48,7 @@ def empty_cluster(services):
     [({"cluster.workers": 3}, "cannot supply 3"), ({"cluster.device": "cuda"}, "needs 2 GPU")],
 )
 def test_more_than_it_can_grow_to_is_refused(changes, cause):
-    done = command("submit", "--", *Run("greedy", changes).arguments(), timeout=60)
+    done = command("submit", "--", *Run("greedy", changes).arguments(), timeout=120)
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
 
 

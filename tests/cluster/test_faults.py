@@ -43,19 +43,16 @@ def test_a_killed_worker_node_and_driver_change_nothing(sandbox, unbroken):
     assert_same_as(unbroken, run)
 
 
-def test_training_goes_through_outages_of_s3_and_mlflow(sandbox, unbroken):
-    run = Run("outages").start()
+@pytest.mark.parametrize("service", ["s3", "mlflow"])
+def test_training_goes_through_an_outage(sandbox, unbroken, service):
+    run = Run(f"no-{service}", {"cluster.cache_gb": 0}).start()  # So that reading must wait too.
     run.advance()
-    sandbox.kill("s3")
+    sandbox.kill(service)
     time.sleep(30)
-    sandbox.start_s3()
-    run.advance(10)
-    sandbox.kill("mlflow")
-    time.sleep(30)
-    sandbox.start_mlflow()
+    getattr(sandbox, f"start_{service}")()
     done = run.follow()
     assert succeeded(done)["resumed_from"] is None
-    assert "S3 does not answer" in done.stderr
+    assert service == "mlflow" or "S3 does not answer" in done.stderr
     assert_same_as(unbroken, run)
 
 
