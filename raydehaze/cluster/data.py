@@ -47,11 +47,6 @@ class _Runner:
         return {"result": pickle.dumps(result)}
 
 
-class _Actor(_Runner):
-    def __init__(self, stored: list[ray.ObjectRef]) -> None:
-        super().__init__(ray.get(stored[0]))
-
-
 def run_tasks(
     work: Callable[[T], R],
     tasks: Sequence[T],
@@ -70,8 +65,7 @@ def run_tasks(
         room = max(1, count_places(on_gpus))
         most = min(most_actors or room, len(rows))
         pool = ray.data.ActorPoolStrategy(min_size=1, max_size=most, initial_size=min(most, room))
-        stored = [ray.put(work)]  # Held here, so that an actor on a lost node can be restarted.
-        results = queued.map(_Actor, fn_constructor_args=(stored,), compute=pool, **needs)
+        results = queued.map(_Runner, fn_constructor_args=(work,), compute=pool, **needs)
     else:
         results = queued.map(lambda row: _Runner(work)(row), **needs)
     batches = results.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow")

@@ -67,7 +67,8 @@ def _judge(shared: list[tuple[_Scores, _Scores]], metric: str) -> tuple[bool, st
         return False, f"It was trained on {new['seen']} of the images in {new['data']}."
     sign = -1 if metric in LOWER_IS_BETTER else 1
     reasons = (
-        f"{metric.upper()} {new[metric]:.4f} against {old[metric]:.4f} on {new['data']} "
+        f"{metric.upper()} {new[metric]:.4f} against {old[metric]:.4f} "
+        f"({new[metric] - old[metric]:+.2g}) on {new['data']} "
         f"({new['images']} images, protocol {new['protocol']})"
         for new, old in fair
     )
