@@ -3,6 +3,7 @@
 import itertools
 import logging
 import pickle
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ import ray
 import ray.data
 
 from raydehaze.cluster.resources import count_places
-from raydehaze.cluster.session import this_node
+from raydehaze.cluster.session import is_embedded, this_node
 from raydehaze.data.cache import CacheSettings
 from raydehaze.data.feed import Batch, Feed
 from raydehaze.errors import UserError
@@ -65,7 +66,10 @@ def run_tasks(
         room = max(1, count_places(on_gpus))
         most = min(most_actors or room, len(rows))
         pool = ray.data.ActorPoolStrategy(min_size=1, max_size=most, initial_size=min(most, room))
-        results = queued.map(_Runner, fn_constructor_args=(work,), compute=pool, **needs)
+        if is_embedded():  # No node can be lost here, and restartable actors print an error.
+            needs["max_restarts"] = 0
+        with warnings.catch_warnings(action="ignore"):  # Ray offers no other way to say so.
+            results = queued.map(_Runner, fn_constructor_args=(work,), compute=pool, **needs)
     else:
         results = queued.map(lambda row: _Runner(work)(row), **needs)
     batches = results.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow")

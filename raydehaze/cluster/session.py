@@ -80,7 +80,6 @@ def _embedded() -> Iterator[None]:
         "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
         "NCCL_SOCKET_IFNAME": socket.if_indextoname(1),
         "RAY_AUTH_TOKEN": _TOKEN,  # Or Ray would write one into the user's home.
-        "RAY_BACKEND_LOG_LEVEL": "fatal",  # Every pool of actors would print a harmless error.
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
