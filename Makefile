@@ -20,10 +20,11 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest --ignore tests/cluster
+	$(BIN)/pytest --ignore tests/cluster -m "not slow"
 
 # Needs `minio` on the PATH.
 test-cluster: setup
+	$(BIN)/pytest --ignore tests/cluster -m slow
 	$(BIN)/pytest tests/cluster
 
 reference: setup

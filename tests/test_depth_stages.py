@@ -65,6 +65,7 @@ def save_tiny_depth_anything(folder):
     (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing))
 
 
+@pytest.mark.slow
 def test_a_transformers_teacher_end_to_end_on_two_workers(pairs, tmp_path):
     save_tiny_depth_anything(teacher := tmp_path / "teacher")
     settings = TINY_HARMO | {

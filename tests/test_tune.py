@@ -63,6 +63,7 @@ def test_a_search_goes_on_past_a_failure_and_publishes_its_best(tmp_path, settin
     assert outcome.metrics["psnr"] == pytest.approx(result["best"]["score"], abs=0.01)
 
 
+@pytest.mark.slow
 def test_two_worker_trials_stop_early_and_release_their_workers(tmp_path, settings):
     space = space_file(tmp_path, "{train.lr: {low: 1e-8, high: 1e-7}}")
     result = tune(
