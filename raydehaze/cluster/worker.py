@@ -21,7 +21,7 @@ from raydehaze.outages import PATIENCE_SECONDS
 from raydehaze.s3 import expect_outages
 from raydehaze.training.job import Job, Outcome, Report, Tracker
 from raydehaze.training.loop import DivergedError, fit
-from raydehaze.training.runtime import Runtime, keep_freed_memory
+from raydehaze.training.runtime import Runtime
 
 T = TypeVar("T")
 
@@ -77,7 +77,6 @@ def _with_cache(job: Job) -> Job:
 def _dedicate_process(threads: int) -> None:
     torch.set_num_threads(threads)
     torch.backends.cudnn.benchmark = True
-    keep_freed_memory()
     expect_outages()
 
 

@@ -15,6 +15,7 @@ from raydehaze.imaging.guided import apply_correction, fit_correction
 from raydehaze.imaging.resize import rescale, working_scale
 from raydehaze.imaging.tensors import pad_to_multiple, quantise, to_tensor
 from raydehaze.inference.compute import Compute
+from raydehaze.inference.memory import reusing_freed_memory
 from raydehaze.models.base import Model
 
 # An image above full HD is run at the second size, at which fp32 too stays under 4 GB.
@@ -71,7 +72,7 @@ class Dehazer:
     @torch.inference_mode()
     def run(self, images: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
         """The model's fp32 output for a tensor of any size."""
-        with self.compute.autocast():
+        with self.compute.autocast(), reusing_freed_memory():
             padded = pad_to_multiple(images, self.model.size_multiple)
             output = self.model.predict(padded, steps, seed)
         return output[..., : images.shape[2], : images.shape[3]].float()

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from raydehaze.models.channels import wants_cpu_kernels
+
 
 class DepthwiseConv(nn.Conv2d):
     """A same-size depthwise convolution."""
@@ -21,7 +23,7 @@ class DepthwiseConv(nn.Conv2d):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        if features.device.type != "cpu" or self.kernel_size[0] <= 3 or torch.jit.is_tracing():
+        if self.kernel_size[0] <= 3 or not wants_cpu_kernels(features):
             return super().forward(features)
         weight = self.weight.to(features.dtype)
         bias = None if self.bias is None else self.bias.to(features.dtype)

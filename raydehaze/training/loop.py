@@ -10,6 +10,7 @@ import torch
 from raydehaze.data.feed import Feed, prefetch
 from raydehaze.errors import RunError
 from raydehaze.inference.bundle import Bundle
+from raydehaze.inference.memory import reusing_freed_memory
 from raydehaze.recipes import RECIPES
 from raydehaze.recipes.base import Recipe
 from raydehaze.training.checkpoints import Position
@@ -38,6 +39,7 @@ def build_recipe(job: Job) -> Recipe:
     return recipe
 
 
+@reusing_freed_memory()
 def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
     """Train until the budget is spent, from the newest checkpoint if there is one."""
     train = replace(job.config.train, minutes=job.minutes or job.config.train.minutes)

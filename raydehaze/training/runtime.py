@@ -1,8 +1,6 @@
 """Where the loop runs: its rank, its device, its batches and its peers."""
 
-import ctypes
 import itertools
-import platform
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -12,7 +10,6 @@ from torch import Tensor, distributed
 from raydehaze.data.feed import Batch, Feed
 
 T = TypeVar("T")
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 class Runtime:
@@ -47,14 +44,3 @@ class Runtime:
         gathered: list[list[T]] = [[] for _ in range(self.world_size)]
         distributed.all_gather_object(gathered, items)
         return [item for part in gathered for item in part]
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing activations back to the kernel, only to fault them in next step.
-
-    This lasts for the life of the process, so it is for processes that do nothing but train.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        library = ctypes.CDLL(None)
-        library.mallopt(_M_TRIM_THRESHOLD, -1)
-        library.mallopt(_M_MMAP_MAX, 0)

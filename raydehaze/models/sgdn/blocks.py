@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from raydehaze.models.channels import channel_mean, channel_peak, spread
 from raydehaze.models.depthwise import DepthwiseConv
 
 
@@ -46,11 +47,11 @@ class SelectiveKernelAttention(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         near, far = self.near(features), self.far(features)
-        mean = (near + far).mean(1) / 2
-        peak = torch.maximum(near, far).float().amax(1)  # The bf16 reduction is not vectorised.
-        summary = torch.stack([mean, peak.to(mean.dtype)], -1).permute(0, 3, 1, 2)
-        choice = self.select(summary).sigmoid()
-        return self.project(torch.addcmul(near * choice[:, :1], far, choice[:, 1:]))
+        mean = channel_mean(near + far) / 2
+        peak = torch.maximum(channel_peak(near), channel_peak(far)).to(mean.dtype)
+        choice = self.select(torch.stack([mean, peak], -1).permute(0, 3, 1, 2)).sigmoid()
+        chosen = torch.addcmul(near * spread(choice, 0, near), far, spread(choice, 1, far))
+        return self.project(chosen)
 
 
 class Block(nn.Module):

@@ -90,7 +90,10 @@ class Sgdn(Model):
 
     def _encode(self, hazy: Tensor) -> tuple[Tensor, list[Tensor]]:
         images = torch.cat([FROM_RGB[space](hazy) for space in self.spaces]) * 2 - 1
-        streams = self.encoder[0](self.stem(images.contiguous(memory_format=torch.channels_last)))
+        streams = self.stem(images.contiguous(memory_format=torch.channels_last))
+        if torch.is_autocast_enabled(hazy.device.type):  # Or the whole first level would be fp32.
+            streams = streams.to(torch.get_autocast_dtype(hazy.device.type))
+        streams = self.encoder[0](streams)
         skips = []
         for level, down in enumerate(self.downs):
             if self.bridges:
