@@ -15,7 +15,7 @@ from PIL import Image
 from timing import verdict
 
 from raydehaze.cluster import session
-from raydehaze.cluster.data import node_cache, stream_batches
+from raydehaze.cluster.feed import node_cache, stream_batches
 from raydehaze.cluster.scope import cluster_scope
 from raydehaze.config.schema import DataConfig
 from raydehaze.data.dataset import DatasetRef, open_dataset

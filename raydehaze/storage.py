@@ -10,7 +10,7 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from raydehaze import s3
-from raydehaze.errors import UserError
+from raydehaze.errors import UserError, abridge
 
 MANIFEST = "manifest.json"
 _S3 = "s3://"
@@ -207,6 +207,16 @@ class Location:
         with self.marker():
             pass
 
+    def check_holds_only(self, is_own: Callable[[str], bool]) -> None:
+        """Refuse a folder in which results would mix with a user's own files."""
+        if self.is_file():
+            raise UserError(f"{self} is a file. Give a new or empty folder.")
+        visible = (file.name for file in self.files() if not is_hidden(file.name))
+        if foreign := [name for name in visible if not is_own(name)]:
+            raise UserError(
+                f"{self} holds other files ({abridge(foreign, 3)}). Give an empty folder."
+            )
+
     @contextmanager
     def marker(self) -> Iterator[Location]:
         """An empty file in this folder, for as long as the block runs."""
@@ -299,39 +309,3 @@ def digest(values: Any) -> str:
     """A short, stable hash of anything that JSON or `repr` can spell."""
     text = json.dumps(values, sort_keys=True, default=repr)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def manifest_file(kind: str, version: int, **fields: Any) -> bytes:
-    return json.dumps({"kind": kind, "format": version, **fields}, indent=2).encode()
-
-
-def write_manifest(folder: Location, kind: str, version: int, **fields: Any) -> None:
-    """Mark a folder as complete. Call it after every other file is written."""
-    (folder / MANIFEST).write(manifest_file(kind, version, **fields))
-
-
-def write_files(folder: Location, files: Mapping[str, Data]) -> None:
-    """In order, with any old manifest gone first."""
-    (folder / MANIFEST).delete()
-    for name, data in files.items():
-        (folder / name).write(data)
-
-
-def stored_kind(folder: Location) -> str | None:
-    """What the folder's manifest says that it holds, if it has one of ours."""
-    if not (folder / MANIFEST).is_file():
-        return None
-    manifest = (folder / MANIFEST).read_json()
-    return manifest.get("kind") if isinstance(manifest, dict) else None
-
-
-def read_manifest(folder: Location, kind: str, version: int) -> dict[str, Any]:
-    if stored_kind(folder) != kind:
-        raise UserError(f"{folder} holds no complete {kind}: no {MANIFEST} there describes one.")
-    manifest: dict[str, Any] = (folder / MANIFEST).read_json()
-    if manifest.get("format") not in range(1, version + 1):
-        raise UserError(
-            f"{folder} is a {kind} of format {manifest.get('format')}, and this release reads "
-            f"formats up to {version}. Upgrade raydehaze."
-        )
-    return manifest

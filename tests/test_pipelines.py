@@ -38,6 +38,15 @@ def test_a_rerun_skips_what_is_finished_and_redoes_what_is_stale(tmp_path):
     assert last[1]["result"]["results"][0]["psnr"] > first[1]["result"]["results"][0]["psnr"]
 
 
+def test_a_folder_that_is_named_like_a_baseline_is_still_watched(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stage = "stages: {a: {verb: prepare, hazy: hazy, out: shards}}"
+    (tmp_path / "named.yaml").write_text(stage)
+    for count in (1, 2):
+        write_image(Location.of(f"hazy/{count}.png"), photo(count))
+        assert run("named.yaml")["stages"][0]["result"]["pairs"] == count
+
+
 def test_config_keys_reach_the_train_stages():
     stages = load_pipeline("demo", parse_overrides(["train.steps=3"])).stages
     overrides = next(stage for stage in stages if stage.verb == "train").arguments["overrides"]

@@ -44,7 +44,7 @@ def test_ranks_share_out_the_global_batch(step, world_size, extra):
 def test_views_lie_inside_the_image(seed, height, width, working_size, zoom):
     data = DataConfig(crop=96, working_size=working_size, zoom=zoom)
     view = choose_view(seed, 5, height, width, data)
-    window = view.window
+    window = view.window.enlarged(view.reduction)
     assert view == choose_view(seed, 5, height, width, data)
     assert 0 <= window.top < window.top + window.height <= height
     assert 0 <= window.left < window.left + window.width <= width

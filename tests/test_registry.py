@@ -8,6 +8,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+import requests
 from helpers import photo, seeded_recipe, tiny_config, tiny_harmo, write_pairs
 from mlflow.exceptions import ENDPOINT_NOT_FOUND, MlflowException
 from mlflow.pyfunc import scoring_server
@@ -155,7 +156,12 @@ def test_the_outbox_waits_out_a_proxys_error_and_passes_over_a_refusal():
     def refused():
         raise MlflowException.invalid_parameter_value("never")
 
+    def too_large():
+        response = requests.Response()
+        response.status_code = 413
+        response.raise_for_status()
+
     outbox = Outbox(lambda: None)
-    for send in (flaky, refused, lambda: sent.append("last")):
+    for send in (flaky, refused, too_large, lambda: sent.append("last")):
         outbox.post(send)
     assert (outbox.flush(30), sent) == (True, ["late", "last"])

@@ -5,6 +5,7 @@ from helpers import seeded_recipe, tiny_config
 from torch.nn import functional
 
 from raydehaze.models.depthwise import DepthwiseConv
+from raydehaze.models.sgdn.blocks import SelectiveKernelAttention
 from raydehaze.models.sgdn.bridge import CrossAttention, enhance_colour
 from raydehaze.models.sgdn.phase import PhaseIntegration, from_polar, to_polar
 from raydehaze.training.learner import Learner
@@ -66,6 +67,24 @@ def test_the_fast_depthwise_convolution_equals_torchs(size, dilation):
         torch.autograd.grad(output, inputs, gradient),
         torch.autograd.grad(expected, inputs, gradient),
     )
+
+
+@pytest.mark.parametrize("width", [8, 64])
+def test_the_fast_kernel_selection_equals_the_plain_formula(width):
+    layer = SelectiveKernelAttention(width).double()
+    features = torch.randn(2, width, 9, 11, dtype=torch.double, requires_grad=True)
+    near, far = layer.near(features), layer.far(features)
+    both = torch.cat([near, far], 1)
+    choice = layer.select(torch.stack([both.mean(1), both.amax(1)], 1)).sigmoid()
+    expected = layer.project(near * choice[:, :1] + far * choice[:, 1:])
+    torch.testing.assert_close(output := layer(features), expected)
+    gradient, inputs = torch.randn_like(features), [features, *layer.parameters()]
+    torch.testing.assert_close(
+        torch.autograd.grad(output, inputs, gradient),
+        torch.autograd.grad(expected, inputs, gradient),
+    )
+    with torch.no_grad():
+        torch.testing.assert_close(layer(features), expected)
 
 
 @pytest.mark.parametrize("size", [(8, 12), (7, 9)])

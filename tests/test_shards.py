@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -5,6 +7,7 @@ from helpers import photo, write_image, write_pairs
 from hypothesis import given
 from hypothesis import strategies as st
 
+from raydehaze.data.cache import CacheSettings
 from raydehaze.data.dataset import Dataset, read_dataset_manifest
 from raydehaze.data.loading import read_match
 from raydehaze.data.sources import scan
@@ -44,6 +47,23 @@ def test_shards_are_lossless_parquet_with_each_image_once(tmp_path, prepare_here
     np.testing.assert_array_equal(dataset.read(sots)["clear"], bordered[10:-10, 10:-10])
     stored = pq.read_table((ref.folder / "shards").path)["name"].to_pylist()
     assert sorted(stored) == sorted(source.files)
+
+
+@pytest.mark.parametrize("ending", ["png", "jpg"])
+def test_a_shrunken_window_is_block_means_with_or_without_the_cache(ending, tmp_path, prepare_here):
+    root = Location.of(tmp_path / "pairs")
+    for role in ("hazy", "clear"):
+        write_image(root / f"{role}/1.{ending}", photo(len(role), 311, 403))
+    ref, window = prepare_here(root), Window(40, 60, 63, 74)  # It reaches the far edges.
+    plain, cached = Dataset(ref), Dataset(replace(ref, cache=CacheSettings(tmp_path / "cache", 1)))
+    pair = plain.pairs[0]
+    blocks = plain.read(pair)["hazy"][120:309, 180:402].reshape(63, 3, 74, 3, 3)
+    expected = plain.read(pair, ["hazy"], window, 3)["hazy"]
+    np.testing.assert_allclose(expected, blocks.mean((1, 3)), atol=0.6)
+    np.testing.assert_array_equal(cached.read(pair, ["hazy"], window, 3)["hazy"], expected)
+    (ref.folder / "shards").delete()
+    again = Dataset(replace(ref, cache=CacheSettings(tmp_path / "cache", 1)))
+    np.testing.assert_array_equal(again.read(pair, ["hazy"], window, 3)["hazy"], expected)
 
 
 def test_a_scene_is_never_in_both_train_and_validation(tmp_path, prepare_here):

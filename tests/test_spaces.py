@@ -6,7 +6,7 @@ from raydehaze.config.files import parse_overrides
 from raydehaze.config.space import read_space
 from raydehaze.errors import UserError
 from raydehaze.training.trial import Trial, best_trial, pareto_front
-from raydehaze.workflows.search_subject import Subject
+from raydehaze.workflows.search_subject import subject_of
 from raydehaze.workflows.tune import tune
 
 
@@ -20,14 +20,14 @@ def explore(subject, count, score=lambda params: 1.0):
     return trials
 
 
-def subject_of(tmp_path, space):
+def written_subject(tmp_path, space):
     (path := tmp_path / "space.yaml").write_text(f"base: sgdn-small\nspace: {space}")
-    return Subject(read_space(str(path), {}))
+    return subject_of(read_space(str(path), {}))
 
 
 def test_overrides_reach_the_base_and_the_search():
     overrides = parse_overrides(["base=sgdn", "train.minutes=3", "search.trials=7", "loss.ssim=1"])
-    subject = Subject(read_space("sgdn-losses", overrides))
+    subject = subject_of(read_space("sgdn-losses", overrides))
     base = subject.base
     assert (base.model.width, base.train.minutes, base.train.steps) == (32, 3, None)
     assert (subject.space.search.trials, base.run.register) == (7, None)
@@ -36,7 +36,7 @@ def test_overrides_reach_the_base_and_the_search():
 
 
 def test_conditions_decide_which_keys_a_trial_has():
-    trials = explore(Subject(read_space("harmo-schedule", {})), 25)
+    trials = explore(subject_of(read_space("harmo-schedule", {})), 25)
     for params in (trial.params for trial in trials):
         cosine = params["diffusion.schedule"] == "cosine"
         assert ("diffusion.cosine_end" in params, "diffusion.beta_end" in params) == (
@@ -49,7 +49,9 @@ def test_conditions_decide_which_keys_a_trial_has():
 
 
 def test_the_search_learns_from_its_history_and_finds_what_matters(tmp_path):
-    subject = subject_of(tmp_path, "{loss: {ssim: {low: 0, high: 10}, fourier: {low: 0, high: 1}}}")
+    subject = written_subject(
+        tmp_path, "{loss: {ssim: {low: 0, high: 10}, fourier: {low: 0, high: 1}}}"
+    )
     trials = explore(subject, 40, lambda params: -abs(params["loss.ssim"] - 8))
     assert sum(abs(trial.params["loss.ssim"] - 8) < 1.5 for trial in trials[20:]) >= 12
     found = importances(subject.dimensions, trials)
@@ -58,7 +60,7 @@ def test_the_search_learns_from_its_history_and_finds_what_matters(tmp_path):
 
 def test_a_small_space_is_tried_once_each_without_its_invalid_points(tmp_path):
     space = "{model.width: [8, 12, 16], model.encoder_depths: [[1, 1, 1, 1], [2, 1, 1, 1]]}"
-    trials = explore(subject_of(tmp_path, space), 20)
+    trials = explore(written_subject(tmp_path, space), 20)
     tried = sorted((t.params["model.width"], t.params["model.encoder_depths"][0]) for t in trials)
     assert tried == [(8, 1), (8, 2), (16, 1), (16, 2)]
 

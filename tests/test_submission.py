@@ -4,7 +4,7 @@ import pytest
 from typer.main import get_group
 
 from raydehaze.cli.app import app
-from raydehaze.cli.submission import check_command
+from raydehaze.cli.checks import check_command
 from raydehaze.config.files import JOB_FOLDER
 from raydehaze.errors import UserError
 from raydehaze.recipes import load_config

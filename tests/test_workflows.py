@@ -11,7 +11,7 @@ from helpers import TINY_SGDN, as_vector, last_weights, photo, tiny_config, writ
 from PIL import Image
 
 import raydehaze
-from raydehaze.cluster.data import stream_batches
+from raydehaze.cluster.feed import stream_batches
 from raydehaze.config.schema import DataConfig
 from raydehaze.data.dataset import Dataset, DatasetRef
 from raydehaze.data.feed import Feed

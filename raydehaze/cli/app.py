@@ -1,5 +1,6 @@
 """The program: its verbs, and how it ends."""
 
+import gc
 import signal
 import sys
 import traceback
@@ -10,6 +11,8 @@ import typer
 from raydehaze import __version__
 from raydehaze.cli import data_verbs, model_verbs, run_verbs
 from raydehaze.errors import RunError, UserError, redact
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # At the default of 700, they take a fifth of the imports.
 
 app = typer.Typer(
     help="Train, tune and ship image dehazing models.",
@@ -38,6 +41,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for stop in (signal.SIGINT, signal.SIGTERM):  # A shell's background job ignores the first.
         signal.signal(stop, signal.default_int_handler)
     try:

@@ -4,15 +4,17 @@ from typing import Annotated
 
 import typer
 
-from raydehaze.cli.calling import (
-    Json,
-    Overrides,
-    call,
-    parsed,
-)
+from raydehaze.cli.calling import Json, Overrides, call, parsed
 from raydehaze.errors import UserError
 
 verbs = typer.Typer()
+
+
+def _call_configured(verb: str, name: str, overrides: Overrides, as_json: bool) -> None:
+    from raydehaze.cli.checks import check_config
+
+    check_config(verb, name, settings := parsed(overrides))
+    call(verb, as_json, name, settings)
 
 
 @verbs.command()
@@ -22,7 +24,7 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train, validate, track and register a model."""
-    call("train", as_json, config, parsed(overrides))
+    _call_configured("train", config, overrides, as_json)
 
 
 @verbs.command()
@@ -32,7 +34,7 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Search loss weights, schedules, samplers or any other keys."""
-    call("tune", as_json, space, parsed(overrides))
+    _call_configured("tune", space, overrides, as_json)
 
 
 @verbs.command()
@@ -42,7 +44,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a pipeline's stages in order, skipping what is finished."""
-    call("run", as_json, pipeline, parsed(overrides))
+    _call_configured("run", pipeline, overrides, as_json)
 
 
 @verbs.command()
@@ -62,7 +64,7 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Run any other verb as a Ray job, or show, follow or stop one."""
-    from raydehaze.cli.submission import check_command
+    from raydehaze.cli.checks import check_command
 
     jobs = {key: job for key, job in {"show": show, "follow": follow, "stop": stop}.items() if job}
     if len(jobs) + bool(command) != 1:

@@ -23,7 +23,7 @@ def require_access(files: Sequence[Location], results: Location | None) -> None:
     with results.marker() if results else nullcontext() as marker:
         seen = [*filter(None, [marker]), *files]
         answers = [
-            (node, probe.options(scheduling_strategy=on_node(node["NodeID"])).remote(seen, results))
+            (node, probe.options(label_selector=on_node(node["NodeID"])).remote(seen, results))
             for node in live_nodes()
         ]
         for node, answer in answers:

@@ -8,7 +8,7 @@ from typing import Any
 
 import ray
 
-from raydehaze.cluster.session import this_node
+from raydehaze.cluster.session import on_node
 
 RELAY_SECONDS = 0.5
 
@@ -72,7 +72,7 @@ def relay(receive: Callable[[Any], bool | None]) -> Iterator[Sender]:
 
     If `receive` fails, the workers are told to stop, and its error ends the block.
     """
-    mailbox = ray.remote(num_cpus=0, label_selector=this_node())(_Mailbox).remote()
+    mailbox = ray.remote(num_cpus=0, label_selector=on_node())(_Mailbox).remote()
     done, errors = threading.Event(), list[Exception]()
 
     def answer(letter: Any) -> bool | None:

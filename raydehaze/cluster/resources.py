@@ -64,11 +64,9 @@ def plan_workers(config: Config) -> Workers:
     use_gpu = wanted.device == "cuda" or (wanted.device == "auto" and has_gpus())
     count = wanted.workers or (max(1, min(_gpus(), config.train.batch_size)) if use_gpu else 1)
     least = wanted.min_workers or count
-    # The private cluster's workers share its cores, however many they are.
-    room = (
-        count_places(use_gpu, least_threads) if not is_embedded() else _gpus() if use_gpu else least
-    )
-    if room < least and not grow({"CPU": least_threads, "GPU": use_gpu}, least):
+    if not _has_room(least, use_gpu, least_threads) and not grow(
+        {"CPU": least_threads, "GPU": use_gpu}, least
+    ):
         raise UserError(
             f"This run needs {least} GPU(s), each with {least_threads} CPU(s), and the cluster "
             f"cannot supply them: it has {_gpus()}. Lower cluster.workers, or set "
@@ -83,10 +81,18 @@ def plan_workers(config: Config) -> Workers:
     return Workers(count, least, threads, cpus, int(use_gpu), max(1, min(spare, _MOST_READERS)))
 
 
+def _has_room(count: int, use_gpu: bool, threads: int) -> bool:
+    if is_embedded():  # Its workers share its cores, however many they are.
+        return not use_gpu or _gpus() >= count
+    return count_places(use_gpu, threads) >= count
+
+
 def _fair_threads(count: int, use_gpu: bool) -> int:
-    largest = max(cpus for cpus, _ in _nodes(use_gpu))
-    # A quarter of a cluster's node is left for reading.
-    most = _THREADS_BESIDE_A_GPU if use_gpu else largest if is_embedded() else largest * 3 // 4
+    most = max(cpus for cpus, _ in _nodes(use_gpu))
+    if use_gpu:
+        most = _THREADS_BESIDE_A_GPU
+    elif not is_embedded():
+        most = most * 3 // 4  # The rest is left for reading.
     placed = min(count, count_places(use_gpu))
     return next((each for each in range(most, 0, -1) if count_places(use_gpu, each) >= placed), 1)
 

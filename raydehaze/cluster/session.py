@@ -13,7 +13,6 @@ from unittest import mock
 
 import ray
 from ray._private import node, ray_constants
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from raydehaze.cluster.scope import hold
 from raydehaze.errors import UserError
@@ -37,13 +36,9 @@ def is_embedded() -> bool:
     return _EMBEDDED in ray.cluster_resources()
 
 
-def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
-    return NodeAffinitySchedulingStrategy(node_id, soft=False)
-
-
-def this_node() -> dict[str, str]:
-    """As a label selector."""
-    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+def on_node(node_id: str | None = None) -> dict[str, str]:
+    """A label selector for that node, by default this one."""
+    return {"ray.io/node-id": node_id or ray.get_runtime_context().get_node_id()}
 
 
 def live_nodes() -> list[dict[str, Any]]:

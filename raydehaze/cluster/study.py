@@ -98,17 +98,12 @@ def _study(space: list[Dimension], trials: list[Trial], sampler: Any, timed: boo
 
 def _locate(each: Dimension, params: Mapping[str, Any]) -> tuple[Any, Any] | None:
     """A trial's value as Optuna holds it. The base config's may lie outside the range."""
-    value = params.get(each.key)
     if each.key not in params:
         return None
+    value = params[each.key]
     if each.choices:  # By index, because Optuna cannot hold a list.
-        indices = range(len(each.choices))
-        found = value in each.choices
-        return (
-            (each.choices.index(value), distributions.CategoricalDistribution(indices))
-            if found
-            else None
-        )
+        indices = distributions.CategoricalDistribution(range(len(each.choices)))
+        return (each.choices.index(value), indices) if value in each.choices else None
     if value is None or not each.low <= value <= each.high:
         return None
     if isinstance(each.low, int):

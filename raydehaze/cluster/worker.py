@@ -13,7 +13,7 @@ import torch
 from ray.train.backend import Backend
 from ray.train.torch import TorchConfig, get_device
 
-from raydehaze.cluster.data import node_cache, stream_batches
+from raydehaze.cluster.feed import node_cache, stream_batches
 from raydehaze.cluster.mailbox import RELAY_SECONDS, Sender
 from raydehaze.cluster.resources import Workers
 from raydehaze.data.feed import Batch, Feed

@@ -1,4 +1,4 @@
-"""Keeps images as tiles on the node's disk, if they are remote or slow to decode.
+"""Keeps images as tiles on the node's disk, if they are remote, slow to decode or wanted shrunk.
 
 All of a node's processes share it. A file is the offsets of an image's tiles, and then the tiles.
 """
@@ -42,8 +42,11 @@ class TileCache:
                 if time.time() - other.stat().st_mtime > _STALE_SECONDS:
                     shutil.rmtree(other)
 
-    def has(self, row: int) -> bool:
-        return os.path.exists(f"{self._folder}/{row}")
+    def _path(self, row: int, reduction: int) -> str:
+        return f"{self._folder}/{row}-{reduction}"
+
+    def has(self, row: int, reduction: int) -> bool:
+        return os.path.exists(self._path(row, reduction))
 
     def has_room(self, row: int) -> bool:
         if row >= self._most_rows:
@@ -51,15 +54,17 @@ class TileCache:
         disk = shutil.disk_usage(self._folder.parent)
         return disk.free > min(_LEAST_FREE_SHARE * (disk.used + disk.free), _ENOUGH_FREE_BYTES)
 
-    def add(self, row: int, tiles: bytes, offsets: ArrayLike) -> None:
+    def add(self, row: int, reduction: int, tiles: bytes, offsets: ArrayLike) -> None:
         with contextlib.suppress(UserError):  # A full disk only makes reading slower.
-            Location(f"{self._folder}/{row}").write(np.asarray(offsets, np.int64).tobytes() + tiles)
+            head = np.asarray(offsets, np.int64).tobytes()
+            Location(self._path(row, reduction)).write(head + tiles)
 
-    def read(self, row: int, window: Window) -> Pixels | None:
+    def read(self, row: int, reduction: int, window: Window) -> Pixels | None:
         height, width, channels = self._shapes[row].tolist()
+        height, width = height // reduction, width // reduction
         head = 8 * (-(-height // TILE) * -(-width // TILE) + 1)
         try:
-            file = os.open(f"{self._folder}/{row}", os.O_RDONLY)
+            file = os.open(self._path(row, reduction), os.O_RDONLY)
         except FileNotFoundError:
             return None
         try:

@@ -11,7 +11,8 @@ from raydehaze.data.store import ImageStore
 from raydehaze.data.tiles import Window
 from raydehaze.errors import UserError
 from raydehaze.imaging.files import Pixels
-from raydehaze.storage import Location, read_manifest
+from raydehaze.manifests import read_manifest
+from raydehaze.storage import Location
 
 KIND, FORMAT = "dataset", 2  # Format 1 lacks only the optional fields of `Pair`, and the report.
 PAIRS = "pairs.parquet"
@@ -64,13 +65,17 @@ class Dataset:
         return self.images.size(pair.hazy)
 
     def read(
-        self, pair: Pair, columns: Sequence[str] = ("hazy", "clear"), window: Window | None = None
+        self,
+        pair: Pair,
+        columns: Sequence[str] = ("hazy", "clear"),
+        window: Window | None = None,
+        reduction: int = 1,
     ) -> dict[str, Pixels]:
         """Those of the columns that the pair has."""
         return {
-            column: self._layers[column].read(pair.hazy, window)
+            column: self._layers[column].read(pair.hazy, window, reduction)
             if column in self._layers
-            else self.images.read(getattr(pair, column), window)
+            else self.images.read(getattr(pair, column), window, reduction)
             for column in columns
             if column in self._layers or getattr(pair, column)
         }

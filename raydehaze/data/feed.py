@@ -43,18 +43,25 @@ class Feed:
         numbers = [number for step in steps for number in rank_samples(step, *ranks)]
         pairs = dataset.splits["train"]
         chosen = [pairs[choose_pair(self.seed, number, len(pairs))] for number in numbers]
-        batch: Batch = {"seed": np.empty(len(numbers), np.int64)}
+        views = [
+            choose_view(self.seed, number, *dataset.size(pair), self.data)
+            for number, pair in zip(numbers, chosen, strict=True)
+        ]
+        batch: Batch = {"seed": np.array([view.noise_seed for view in views], np.int64)}
 
         def fill(place: int) -> None:
-            view = choose_view(self.seed, numbers[place], *dataset.size(chosen[place]), self.data)
-            batch["seed"][place] = view.noise_seed
-            for name, window in dataset.read(chosen[place], self.columns, view.window).items():
+            view = views[place]
+            windows = dataset.read(chosen[place], self.columns, view.window, view.reduction)
+            for name, window in windows.items():
                 shape = len(numbers), crop, crop, window.shape[2]
                 if name not in batch:
                     batch.setdefault(name, np.empty(shape, np.uint8))
                 _shape_into(batch[name][place], window, view)
 
-        is_near = [dataset.images.is_near(pair.hazy) for pair in chosen]
+        is_near = [
+            dataset.images.is_near(pair.hazy, view.reduction)
+            for pair, view in zip(chosen, views, strict=True)
+        ]
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             fetches = [pool.submit(fill, place) for place, near in enumerate(is_near) if not near]
             for place in np.flatnonzero(is_near).tolist():

@@ -9,7 +9,8 @@ from raydehaze.data.dataset import Dataset, DatasetRef, Pair, open_dataset
 from raydehaze.data.shards import encode_image, write_index, write_shard
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.resize import resize
-from raydehaze.storage import Location, digest, stored_kind, write_manifest
+from raydehaze.manifests import stored_kind, write_manifest
+from raydehaze.storage import Location, digest
 
 KIND, FORMAT = "layer", 1
 _PAIRS_PER_TASK = 32

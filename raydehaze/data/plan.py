@@ -11,10 +11,12 @@ from raydehaze.data.tiles import Window
 from raydehaze.imaging.resize import working_scale
 
 _ORDER, _VIEW = 0, 1  # Keep the random streams apart.
+_LEAST_RESIZING = 1.5  # Left to the proper filter, so that the blur is as it is at inference.
 
 
 @dataclass(frozen=True)
 class View:
+    reduction: int  # The window is cut from the image shrunk by this whole factor, which is cached.
     window: Window
     height: int  # What the window is resized to. Below the crop only for a small image.
     width: int
@@ -35,6 +37,9 @@ def choose_pair(seed: int, sample: int, pairs: int) -> int:
 
 def choose_view(seed: int, sample: int, height: int, width: int, data: DataConfig) -> View:
     random = np.random.default_rng([seed, _VIEW, sample])
+    closest = working_scale(height, width, data.working_size) * data.zoom
+    reduction = max(1, int(1 / (closest * _LEAST_RESIZING)))
+    height, width = height // reduction, width // reduction
     scale = working_scale(height, width, data.working_size)
     # Zooming out stops where the view would leave the image.
     widest = min(scale, data.crop / min(height, width))
@@ -46,9 +51,8 @@ def choose_view(seed: int, sample: int, height: int, width: int, data: DataConfi
         for part, side in ((rows, height), (columns, width))
     )
     symmetry, noise_seed = int(random.integers(8)) * data.flips, int(random.integers(2**63))
-    return View(
-        Window(top, left, rows, columns), resized_rows, resized_columns, symmetry, noise_seed
-    )
+    window = Window(top, left, rows, columns)
+    return View(reduction, window, resized_rows, resized_columns, symmetry, noise_seed)
 
 
 def rank_samples(step: int, batch_size: int, rank: int, world_size: int) -> range:

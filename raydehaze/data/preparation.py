@@ -14,27 +14,20 @@ from raydehaze.data.shard_tasks import RECEIPTS, SHARDS, ShardResult, ShardTask
 from raydehaze.data.shards import INDEX, INDEX_SCHEMA, read_table, write_table
 from raydehaze.data.sources import Source
 from raydehaze.errors import UserError, abridge
-from raydehaze.storage import MANIFEST, Location, digest, is_hidden, stored_kind, write_manifest
+from raydehaze.manifests import stored_kind, write_manifest
+from raydehaze.storage import MANIFEST, Location, digest
 
 VALIDATION_SHARE = 0.1
 _SHARD_OR_RECEIPT = re.compile(rf"({SHARDS}/[0-9a-f]+|{RECEIPTS})/[0-9a-f]+\.parquet")
 
 
 def refuse_foreign_files(folder: Location) -> None:
-    if folder.is_file():
-        raise UserError(f"{folder} is a file. Give a new or empty folder.")
-    names = [file.name for file in folder.files() if not is_hidden(file.name)]
-    own = [INDEX, dataset.PAIRS]
-    if stored_kind(folder) == dataset.KIND or INDEX in names:
-        own += [report.PAGE, report.FINDINGS]
+    own = {INDEX, dataset.PAIRS}
     if stored_kind(folder) == dataset.KIND:
-        own.append(MANIFEST)
-    if foreign := [
-        name for name in names if name not in own and not _SHARD_OR_RECEIPT.fullmatch(name)
-    ]:
-        raise UserError(
-            f"{folder} holds other files ({abridge(foreign, 3)}). Give an empty folder."
-        )
+        own.add(MANIFEST)
+    if MANIFEST in own or (folder / INDEX).is_file():
+        own |= {report.PAGE, report.FINDINGS}
+    folder.check_holds_only(lambda name: name in own or bool(_SHARD_OR_RECEIPT.fullmatch(name)))
 
 
 def sort_out(
@@ -128,14 +121,7 @@ def split_by_scene(matches: Sequence[Match], measures: dict[str, dict[str, Any]]
         signature = measures[match.clear or match.hazy]["signature"]
         depth = match.depth if match.depth in measures else None
         return Pair(
-            match.hazy,
-            match.clear,
-            scene(match),
-            split,
-            depth,
-            match.mask,
-            density,
-            signature,
+            match.hazy, match.clear, scene(match), split, depth, match.mask, density, signature
         )
 
     return [pair(match) for match in matches]

@@ -10,7 +10,8 @@ from raydehaze.data.names import fold, parse, split_of
 from raydehaze.data.pairing import Match, Pairing, pair_files, settle_splits
 from raydehaze.errors import UserError, abridge
 from raydehaze.imaging.files import is_image, is_map
-from raydehaze.storage import FileEntry, Location, digest, stored_kind
+from raydehaze.manifests import stored_kind
+from raydehaze.storage import FileEntry, Location, digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,9 +24,7 @@ class SourceFile:
 @dataclass(frozen=True)
 class Source:
     roots: list[Location]
-    files: dict[
-        str, SourceFile
-    ]  # By name: a path, which starts with its root's if there are several.
+    files: dict[str, SourceFile]  # By path, which starts with its root's if there are several.
     pairing: Pairing
     stamp: str  # Changes when any file is added, removed or rewritten, or a pair is changed.
 

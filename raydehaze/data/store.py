@@ -4,11 +4,13 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from raydehaze.data.cache import CacheSettings, TileCache
 from raydehaze.data.shards import INDEX, read_table
 from raydehaze.data.tiles import Window, decode_tiles, encode_tiles
 from raydehaze.imaging.files import Pixels, decode
+from raydehaze.imaging.resize import reduce
 from raydehaze.storage import Location
 
 _OPEN_SHARDS = 256
@@ -40,34 +42,40 @@ class ImageStore:
         row = self._rows[name]
         return self._reader(row)(0, int(self._spans[row, 1]))
 
-    def is_near(self, name: str) -> bool:
+    def is_near(self, name: str, reduction: int = 1) -> bool:
         """Whether reading it needs no network."""
-        return not self._is_remote or bool(self._cache and self._cache.has(self._rows[name]))
-
-    def read(self, name: str, window: Window | None = None) -> Pixels:
         row = self._rows[name]
-        height, width, channels = self._shapes[row].tolist()
-        window = window or Window(0, 0, height, width)
-        offsets = self._tiles[self._tile_rows[row] : self._tile_rows[row + 1]]
-        if self._cache and (self._is_remote or not len(offsets)):
-            if (cached := self._cache.read(row, window)) is not None:
+        return not self._is_remote or bool(self._cache and self._cache.has(row, reduction))
+
+    def read(self, name: str, window: Window | None = None, reduction: int = 1) -> Pixels:
+        """The window is of the image shrunk by `reduction`. The cache changes no pixel."""
+        row = self._rows[name]
+        window = window or Window(0, 0, *(side // reduction for side in self.size(name)))
+        offsets = self._offsets(row)
+        is_ready = len(offsets) and reduction == 1  # Stored just as the cache would hold it.
+        if self._cache and (self._is_remote or not is_ready):
+            if not self._cache.has(row, reduction) and self._cache.has_room(row):
+                tiles = (self.file(name), offsets) if is_ready else self._as_tiles(name, reduction)
+                self._cache.add(row, reduction, *tiles)
+            if (cached := self._cache.read(row, reduction, window)) is not None:
                 return cached
-            if self._cache.has_room(row):
-                data, edges = (
-                    (self.file(name), offsets)
-                    if len(offsets)
-                    else encode_tiles(self._decoded(name))
-                )
-                self._cache.add(row, data, edges)
-                return decode_tiles(_slices(data), np.asarray(edges), width, channels, window)
-        if not len(offsets):
+        return reduce(self._read_stored(name, window.enlarged(reduction)), reduction)
+
+    def _as_tiles(self, name: str, reduction: int) -> tuple[bytes, list[int]]:
+        whole = Window(0, 0, *(side // reduction * reduction for side in self.size(name)))
+        return encode_tiles(reduce(self._read_stored(name, whole), reduction))
+
+    def _read_stored(self, name: str, window: Window) -> Pixels:
+        row = self._rows[name]
+        if not len(offsets := self._offsets(row)):
             return window.cut(self._decoded(name))
+        _, width, channels = self._shapes[row].tolist()
         return decode_tiles(self._reader(row), offsets, width, channels, window)
+
+    def _offsets(self, row: int) -> NDArray[np.int64]:
+        """Empty for a file that was kept as it is."""
+        return self._tiles[self._tile_rows[row] : self._tile_rows[row + 1]]
 
     def _reader(self, row: int) -> Callable[[int, int], bytes]:
         shard, offset = self._open(self._shards[row]), int(self._spans[row, 0])
         return lambda start, length: shard(offset + start, length)
-
-
-def _slices(data: bytes) -> Callable[[int, int], bytes]:
-    return lambda start, length: data[start : start + length]

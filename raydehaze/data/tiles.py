@@ -23,6 +23,9 @@ class Window:
     height: int
     width: int
 
+    def enlarged(self, factor: int) -> "Window":
+        return Window(*(factor * each for each in (self.top, self.left, self.height, self.width)))
+
     def cut(self, pixels: Pixels) -> Pixels:
         return pixels[self.top : self.top + self.height, self.left : self.left + self.width]
 

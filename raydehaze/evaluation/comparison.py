@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from raydehaze.evaluation.metrics import mean_scores
-from raydehaze.evaluation.scoring import METRICS, Scored
+from raydehaze.evaluation.metrics import METRICS, mean_scores
+from raydehaze.evaluation.scoring import Scored
 from raydehaze.imaging.appearance import GRADES, grade
 
 

@@ -5,7 +5,8 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from raydehaze.evaluation.scoring import LOWER_IS_BETTER, METRICS, Scored
+from raydehaze.evaluation.metrics import LOWER_IS_BETTER, METRICS
+from raydehaze.evaluation.scoring import Scored
 from raydehaze.imaging.appearance import grade
 from raydehaze.pages import render_page, spreadsheet
 

@@ -20,8 +20,6 @@ from raydehaze.imaging.resize import shrink
 from raydehaze.inference.portable import PortableModel
 from raydehaze.pages import picture_uri
 
-METRICS = ("psnr", "ssim", "fade", "niqe")
-LOWER_IS_BETTER = ("fade", "niqe")
 _PICTURE_SIDE = 800
 
 Contender = PortableModel | OutputFolder

@@ -1,6 +1,6 @@
 """Resizing of uint8 images. Training and inference share it, so that both see the same blur."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,19 @@ def resize(pixels: Pixels, height: int, width: int) -> Pixels:
     """Antialiased bilinear resampling of one or three channels."""
     if pixels.shape[:2] == (height, width):
         return pixels
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    resized = image.resize((width, height), Image.Resampling.BILINEAR)
-    return np.asarray(resized).reshape(height, width, -1)
+    size = width, height
+    return _with_pillow(pixels, lambda image: image.resize(size, Image.Resampling.BILINEAR))
+
+
+def reduce(pixels: Pixels, factor: int) -> Pixels:
+    """The mean of each square block, which is quick. Those at the far edges may be partial."""
+    return pixels if factor == 1 else _with_pillow(pixels, lambda image: image.reduce(factor))
+
+
+def _with_pillow(pixels: Pixels, change: Callable[[Image.Image], Image.Image]) -> Pixels:
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+    changed = np.asarray(change(image))
+    return changed.reshape(changed.shape[:2] + pixels.shape[2:])
 
 
 def rescale(pixels: Pixels, scale: float) -> Pixels:
@@ -38,9 +48,7 @@ def side_by_side(panels: Sequence[Pixels], most_height: int | None = None) -> Pi
 
 
 def shrink(pixels: Pixels, most_side: int) -> Pixels:
-    """By a whole factor, which is quick."""
-    factor = -(-max(pixels.shape[:2]) // most_side)
-    return pixels if factor == 1 else np.asarray(Image.fromarray(pixels).reduce(factor))
+    return reduce(pixels, -(-max(pixels.shape[:2]) // most_side))
 
 
 def small_grey(pixels: Pixels, most_side: int) -> Grey:

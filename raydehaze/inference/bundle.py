@@ -11,9 +11,10 @@ from torch import Tensor, nn
 
 from raydehaze.config.fields import build, to_plain
 from raydehaze.errors import UserError, abridge
+from raydehaze.manifests import manifest_file, read_manifest, write_files
 from raydehaze.models import MODELS
 from raydehaze.models.base import Model
-from raydehaze.storage import MANIFEST, Location, digest, manifest_file, read_manifest, write_files
+from raydehaze.storage import MANIFEST, Location, digest
 
 KIND, FORMAT = "bundle", 1
 WEIGHTS = "weights.safetensors"

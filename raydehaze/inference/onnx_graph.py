@@ -44,9 +44,8 @@ class _Route(nn.Module):
         small, multiple = small / 255, self.model.size_multiple
         rows, columns = (_padded_places(side, multiple) for side in (height, width))
         padded = small.index_select(2, rows).index_select(3, columns)
-        clear = self.model.predict(padded, self._steps, self._seed)[..., :height, :width].clamp(
-            0, 1
-        )
+        output = self.model.predict(padded, self._steps, self._seed)
+        clear = output[..., :height, :width].clamp(0, 1)
         is_whole = (height == size[0]) & (width == size[1])
         # Lines of slope -1 give the network's own output, where that is at full size.
         exact = torch.cat([torch.full_like(clear, -1), clear])
@@ -75,9 +74,8 @@ class _Route(nn.Module):
 
 def _padded_places(side: Any, multiple: int) -> Tensor:
     """As `pad_to_multiple` pads."""
-    return torch.arange(((side + multiple - 1) // multiple).clamp_min(2) * multiple).minimum(
-        side - 1
-    )
+    padded = ((side + multiple - 1) // multiple).clamp_min(2) * multiple
+    return torch.arange(padded).minimum(side - 1)
 
 
 def _resize(images: Tensor, size: Any, antialias: bool = False) -> Tensor:
@@ -94,10 +92,8 @@ def _antialiased_resize(graph: Any, images: Any, size: Any, *unused: Any) -> Any
 
 def to_onnx(dehazer: Dehazer, steps: int | None, seed: int) -> bytes:
     """The dehazer must be on the CPU, in fp32."""
-    route, example = (
-        _Route(dehazer, steps, seed).eval(),
-        torch.zeros(_TRACED_SHAPE, dtype=torch.uint8),
-    )
+    route = _Route(dehazer, steps, seed).eval()
+    example = torch.zeros(_TRACED_SHAPE, dtype=torch.uint8)
     free = {0: "height", 1: "width"}
     # The tracing exporter, because the newer one cannot follow sizes that are rounded.
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-_METRICS = ("psnr", "ssim", "fade", "niqe")
+from raydehaze.evaluation.metrics import METRICS
+
 _TEST_SCORES = "\n## Test scores\n"
 _USAGE = """
 ## Use
@@ -46,8 +47,7 @@ def with_test_scores(card: str, records: Iterable[Mapping[str, Any]]) -> str:
     lines = [
         f"- {_code(each['data'])} ({each['split']}, {each['images']} images, protocol "
         f"{each['protocol']}): {_scores(each)}"
-        + f". {each['seen']} show scenes that it was trained on"
-        * bool(each["seen"])
+        + (f". {each['seen']} show scenes that it was trained on" if each["seen"] else "")
         for each in records
     ]
     before, _, rest = card.partition(_TEST_SCORES)
@@ -56,7 +56,7 @@ def with_test_scores(card: str, records: Iterable[Mapping[str, Any]]) -> str:
 
 
 def _scores(values: Mapping[str, Any]) -> str:
-    known = (f"{name.upper()} {values[name]:.4g}" for name in _METRICS if name in values)
+    known = (f"{name.upper()} {values[name]:.4g}" for name in METRICS if name in values)
     return ", ".join(known) or "not scored"
 
 

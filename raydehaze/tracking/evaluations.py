@@ -8,7 +8,7 @@ from typing import Any
 
 from mlflow import MlflowClient
 
-from raydehaze.evaluation.scoring import METRICS
+from raydehaze.evaluation.metrics import METRICS
 from raydehaze.storage import digest
 from raydehaze.tracking.card import with_test_scores
 from raydehaze.tracking.registry import split_version

@@ -4,7 +4,9 @@ import logging
 import queue
 import threading
 from collections.abc import Callable
+from http import HTTPStatus
 
+import requests
 from mlflow.exceptions import MlflowException
 
 from raydehaze.errors import RunError, UserError, redact
@@ -61,10 +63,12 @@ class Outbox:
                 patiently(send, "MLflow", lambda error: not _is_refusal(error))
             except OutageError:
                 continue
-            except MlflowException as error:
-                _log.warning(f"MLflow refused a part of the run: {redact(error.message)}")
+            except (MlflowException, requests.HTTPError) as error:
+                _log.warning(f"MLflow refused a part of the run: {redact(error)}")
             return
 
 
 def _is_refusal(error: Exception) -> bool:
+    if isinstance(error, requests.HTTPError):
+        return getattr(error.response, "status_code", None) == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
     return isinstance(error, MlflowException) and error.error_code in _REFUSALS

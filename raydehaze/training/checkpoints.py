@@ -14,14 +14,8 @@ import torch
 from raydehaze.claim import Claim
 from raydehaze.errors import UserError
 from raydehaze.inference.bundle import Bundle
-from raydehaze.storage import (
-    MANIFEST,
-    DamagedError,
-    Location,
-    read_manifest,
-    write_files,
-    write_manifest,
-)
+from raydehaze.manifests import read_manifest, write_files, write_manifest
+from raydehaze.storage import MANIFEST, DamagedError, Location
 from raydehaze.training.job import Report
 
 KIND, FORMAT = "checkpoint", 1

@@ -6,8 +6,8 @@ Each result is stored under a key of all that it depends on, and is reused while
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from raydehaze.cluster.data import run_tasks
 from raydehaze.cluster.resources import plan_workers
+from raydehaze.cluster.tasks import run_tasks
 from raydehaze.config.fields import to_plain
 from raydehaze.config.schema import Config
 from raydehaze.data import layers
@@ -15,11 +15,12 @@ from raydehaze.data.dataset import DatasetRef, read_dataset_manifest
 from raydehaze.errors import UserError, abridge
 from raydehaze.imaging.files import Pixels, decode, encode
 from raydehaze.inference.bundle import Bundle, copy_bundle, hash_weights
+from raydehaze.manifests import stored_kind
 from raydehaze.models.depth import DepthEstimator, load_pretrained
 from raydehaze.recipes.depth import estimator_config
 from raydehaze.recipes.diffusion import HarmoConfig
 from raydehaze.recipes.teachers import Estimate, GivenMap, PairFit
-from raydehaze.storage import Location, digest, stored_kind
+from raydehaze.storage import Location, digest
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.training.job import Job, Report
 from raydehaze.workflows.jobs import run_job

@@ -11,9 +11,10 @@ from raydehaze.errors import UserError
 from raydehaze.evaluation.cost import count_macs, count_parameters
 from raydehaze.inference import bundle
 from raydehaze.inference.baselines import BASELINES
+from raydehaze.manifests import stored_kind
 from raydehaze.models.base import Model
 from raydehaze.recipes import RECIPES, load_config
-from raydehaze.storage import Location, stored_kind
+from raydehaze.storage import Location
 from raydehaze.workflows.models import is_registered, load_bundle
 from raydehaze.workflows.prepare import describe_dataset
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from typing import Any
 
 from raydehaze.cluster.resources import Workers
 from raydehaze.cluster.tuner import Work
@@ -54,16 +55,15 @@ class SearchLedger:
         self._origin = time.monotonic() - record.values.get("seconds", 0)
 
     def out_of_time(self) -> bool:
-        return is_spent(self._search, time.monotonic() - self._origin)
+        return _is_spent(self._search, self._seconds())
+
+    def _seconds(self) -> float:
+        return time.monotonic() - self._origin
 
     def next_trial(self) -> tuple[Trial, Work] | None:
         if self._interrupted:
             trial = self._interrupted.pop(0)
-        elif (
-            len(self.trials) >= self._search.trials
-            or (self.trials and self.out_of_time())
-            or (params := self._subject.propose(self.trials)) is None
-        ):
+        elif (params := next_params(self._subject, self.trials, self._seconds())) is None:
             return None
         else:
             self.trials.append(trial := Trial(len(self.trials), params))
@@ -93,7 +93,7 @@ class SearchLedger:
             run.log_metrics({"score": trial.score}, 0)
         run.end(_MLFLOW_STATUS[status], {"trial_status": status, "error": error})
         self._save(trial)
-        self._record.update(seconds=time.monotonic() - self._origin)
+        self._record.update(seconds=self._seconds())
         best = best_trial(self.trials)
         before = best_trial([other for other in self.trials if other is not trial])
         for loser in (trial, before):  # Only the best weights are kept.
@@ -116,5 +116,13 @@ class SearchLedger:
             run.abandon("KILLED", {"trial_status": "interrupted"})
 
 
-def is_spent(search: SearchConfig, seconds: float) -> bool:
+def next_params(subject: Subject, trials: list[Trial], seconds: float) -> dict[str, Any] | None:
+    """None once the trials, the time or the space are used up."""
+    search = subject.space.search
+    if len(trials) >= search.trials or (trials and _is_spent(search, seconds)):
+        return None
+    return subject.propose(trials)
+
+
+def _is_spent(search: SearchConfig, seconds: float) -> bool:
     return search.minutes is not None and seconds >= 60 * search.minutes

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from raydehaze.errors import UserError, abridge
-from raydehaze.storage import Location, is_hidden
+from raydehaze.errors import UserError
+from raydehaze.storage import Location
 
 _RECORD = ".generated.json"
 
@@ -12,14 +12,7 @@ def check_output(folder: Location, sources: Sequence[Location]) -> None:
     for source in sources:
         if source.holds(folder) or folder.holds(source):
             raise UserError(f"{folder} overlaps the input {source}. Choose another --out.")
-    if folder.is_file():
-        raise UserError(f"{folder} is a file. Give a new or empty folder.")
-    own = _recorded(folder)
-    visible = (file.name for file in folder.files() if not is_hidden(file.name))
-    if foreign := [name for name in visible if name not in own]:
-        raise UserError(
-            f"{folder} holds other files ({abridge(foreign, 3)}). Give an empty folder."
-        )
+    folder.check_holds_only(_recorded(folder).__contains__)
     folder.check_writable()
 
 

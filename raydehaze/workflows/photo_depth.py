@@ -11,9 +11,10 @@ from raydehaze.imaging.scattering import Field
 from raydehaze.inference.bundle import KIND, Bundle
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
+from raydehaze.manifests import stored_kind
 from raydehaze.models.depth import load_pretrained
 from raydehaze.recipes.teachers import read_depth_map
-from raydehaze.storage import Location, stored_kind
+from raydehaze.storage import Location
 
 _MODEL_SIZE = 518
 

@@ -1,6 +1,7 @@
 """Reads a pipeline file, and checks all of it before any stage runs."""
 
 import inspect
+import pkgutil
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,32 +13,11 @@ from raydehaze.config.schema import check_name
 from raydehaze.errors import UserError, suggest
 from raydehaze.recipes import load_config
 from raydehaze.storage import Location
-from raydehaze.workflows.curate import curate
-from raydehaze.workflows.dehaze import dehaze
-from raydehaze.workflows.evaluate import evaluate
-from raydehaze.workflows.export import export
-from raydehaze.workflows.photos import photos
-from raydehaze.workflows.prepare import prepare
-from raydehaze.workflows.promote import promote
-from raydehaze.workflows.synthesize import synthesize
-from raydehaze.workflows.train import train
-from raydehaze.workflows.tune import tune
 
-VERBS: dict[str, Callable[..., dict[str, Any]]] = {
-    function.__name__: function
-    for function in (
-        photos,
-        synthesize,
-        curate,
-        prepare,
-        train,
-        tune,
-        evaluate,
-        dehaze,
-        promote,
-        export,
-    )
-}
+VERBS = (
+    *("photos", "synthesize", "curate", "prepare", "train", "tune"),
+    *("evaluate", "dehaze", "promote", "export"),
+)
 _CONFIGURED = {"train": ("config", "presets"), "tune": ("space", "tune_spaces")}
 _LATER = "<a later result>"
 _REFERENCE = re.compile(r"\$\{([^{}]*)\}")
@@ -55,6 +35,11 @@ class Pipeline:
     name: str
     params: dict[str, Any]
     stages: list[Stage]
+
+
+def workflow(verb: str) -> Callable[..., dict[str, Any]]:
+    """Imported only now, because Ray and MLflow take seconds."""
+    return pkgutil.resolve_name(f"raydehaze.workflows.{verb}:{verb}")
 
 
 def load_pipeline(name: str, overrides: Mapping[str, Any]) -> Pipeline:
@@ -94,7 +79,7 @@ def resolve(value: Any, lookup: Callable[[str], Any]) -> Any:
 
 def _read_stage(name: str, body: Any, config_keys: Mapping[str, Any], beside: Location) -> Stage:
     check_name("A stage's name", name)
-    if not isinstance(body, dict) or body.get("verb") not in list(VERBS):
+    if not isinstance(body, dict) or body.get("verb") not in VERBS:
         typed = body.get("verb", "") if isinstance(body, dict) else ""
         raise UserError(f"The stage '{name}' needs a 'verb:'. {suggest(str(typed), VERBS)}")
     verb, arguments = body["verb"], {key: body[key] for key in body if key != "verb"}
@@ -112,13 +97,6 @@ def _read_stage(name: str, body: Any, config_keys: Mapping[str, Any], beside: Lo
 
 
 def _check(stage: Stage, params: Mapping[str, Any], earlier: list[str]) -> None:
-    signature = inspect.signature(VERBS[stage.verb])
-    try:
-        signature.bind(**stage.arguments)
-    except TypeError as error:
-        takes = ", ".join(signature.parameters)
-        raise UserError(f"The stage '{stage.name}': {error}. {stage.verb} takes {takes}.") from None
-
     def lookup(reference: str) -> Any:
         if reference in params:
             return params[reference]
@@ -131,6 +109,12 @@ def _check(stage: Stage, params: Mapping[str, Any], earlier: list[str]) -> None:
         return _LATER
 
     arguments = resolve(stage.arguments, lookup)
-    if stage.verb == "train" and _LATER not in str(arguments["config"]):
+    if stage.verb == "train" and _LATER not in str(arguments.get("config", _LATER)):
         known = {k: v for k, v in arguments["overrides"].items() if _LATER not in str(v)}
-        load_config(arguments["config"], known)
+        load_config(str(arguments["config"]), known)
+    signature = inspect.signature(workflow(stage.verb))
+    try:
+        signature.bind(**stage.arguments)
+    except TypeError as error:
+        takes = ", ".join(signature.parameters)
+        raise UserError(f"The stage '{stage.name}': {error}. {stage.verb} takes {takes}.") from None

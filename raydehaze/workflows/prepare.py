@@ -10,7 +10,8 @@ from raydehaze.data.report import read_findings, warnings_in
 from raydehaze.data.shard_tasks import plan_shards, run_shard
 from raydehaze.data.sources import Source, scan
 from raydehaze.errors import UserError
-from raydehaze.storage import MANIFEST, Location, stored_kind
+from raydehaze.manifests import stored_kind
+from raydehaze.storage import MANIFEST, Location
 from raydehaze.workflows.progress import console
 from raydehaze.workflows.tasks import spread
 

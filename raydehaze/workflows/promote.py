@@ -3,7 +3,7 @@
 from typing import Any
 
 from raydehaze.errors import UserError, suggest
-from raydehaze.evaluation.scoring import LOWER_IS_BETTER, METRICS
+from raydehaze.evaluation.metrics import LOWER_IS_BETTER, METRICS
 from raydehaze.tracking.aliases import Alias
 from raydehaze.tracking.evaluations import stored_scores
 from raydehaze.tracking.registry import pin, split_version
@@ -72,6 +72,5 @@ def _judge(shared: list[tuple[_Scores, _Scores]], metric: str) -> tuple[bool, st
         f"({new['images']} images, protocol {new['protocol']})"
         for new, old in fair
     )
-    return all(sign * new[metric] >= sign * old[metric] for new, old in fair), "; ".join(
-        reasons
-    ) + "."
+    is_as_good = all(sign * new[metric] >= sign * old[metric] for new, old in fair)
+    return is_as_good, "; ".join(reasons) + "."

@@ -15,7 +15,7 @@ from raydehaze.storage import Location, digest, home
 from raydehaze.tracking.registry import pin
 from raydehaze.tracking.store import tracking_uri
 from raydehaze.workflows.models import is_registered
-from raydehaze.workflows.pipeline import VERBS, Stage, load_pipeline, resolve
+from raydehaze.workflows.pipeline import Stage, load_pipeline, resolve, workflow
 from raydehaze.workflows.progress import console
 from raydehaze.workflows.run_record import safe_name
 
@@ -23,6 +23,7 @@ _INPUTS = (
     *("source", "hazy", "clear", "depth", "masks", "depth_maps", "boxes", "frames", "images"),
     *("data", "model", "models", "data.uri", "train.init_from"),
 )
+_MODELS = ("model", "models", "train.init_from")
 _ALWAYS_RUN = ("tune", "promote")  # What they depend on is in their own records.
 _OUTPUTS = ("out", "dataset", "bundle", "model")
 
@@ -69,14 +70,14 @@ def _run_stage(pipeline: str, stage: Stage, folder: Location) -> tuple[dict[str,
     console.print(f"{stage.name}: running")
     if stage.verb == "train" and not settings["run.name"]:  # So that a rerun resumes it.
         arguments["overrides"]["run.name"] = safe_name(f"{pipeline}-{stage.name}", key)
-    result = VERBS[stage.verb](**arguments)
+    result = workflow(stage.verb)(**arguments)
     if not result.get("failed") and stage.verb not in _ALWAYS_RUN:
         record.write_json({"result": result, "outputs": _stamps(result, _OUTPUTS)})
     return result, False
 
 
 def _typed(stage: Stage) -> dict[str, Any]:
-    kinds = typing.get_type_hints(VERBS[stage.verb])
+    kinds = typing.get_type_hints(workflow(stage.verb))
     arguments = {}
     for name, value in stage.arguments.items():
         kind = kinds[name]
@@ -94,22 +95,26 @@ def _as_list(value: Any) -> Any:
 
 def _stamps(values: Mapping[str, Any], keys: Sequence[str]) -> list[str]:
     """The present state of the files, folders and models that these keys name."""
-    named = [values[key] for key in keys if values.get(key)]
-    return [_stamp(one) for each in named for one in ([each] if isinstance(each, str) else each)]
+    return [
+        _model_stamp(name) if key in _MODELS else _file_stamp(name)
+        for key in keys
+        if (named := values.get(key))
+        for name in ([named] if isinstance(named, str) else named)
+    ]
 
 
-def _stamp(name: str) -> str:
+def _model_stamp(name: str) -> str:
+    if name in BASELINES:
+        return name
     if not is_registered(name):
-        location = Location.of(name)
-        # A table's images lie elsewhere.
-        return (
-            name
-            if name in BASELINES
-            else scan(location).stamp
-            if is_table(location)
-            else location.stamp()
-        )
+        return _file_stamp(name)
     try:
         return pin(name)
     except UserError:
         return "missing"
+
+
+def _file_stamp(name: str) -> str:
+    location = Location.of(name)
+    # A table's images lie elsewhere.
+    return scan(location).stamp if is_table(location) else location.stamp()

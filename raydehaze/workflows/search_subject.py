@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from raydehaze.cluster import study
 from raydehaze.cluster.resources import Workers
@@ -23,6 +23,7 @@ from raydehaze.training.checkpoints import Checkpoints
 from raydehaze.training.job import Job
 from raydehaze.training.sampler_trial import try_sampler, with_sampler
 from raydehaze.training.trial import Trial
+from raydehaze.workflows.depth import DepthPipeline
 from raydehaze.workflows.models import load_bundle
 
 _UNLESS_ASKED = {"run.name": None, "run.register": None, "cluster.workers": 1}
@@ -30,33 +31,28 @@ _FIXED_BY_TRAINING = ("model.", "diffusion.", "depth.", "data.working_size")
 _OF_ONE_RUN = ("run.", "cluster.", "train.init_from")
 
 
+def subject_of(space: Space) -> "Subject":
+    if space.search.model:
+        return SamplerSubject(space, load_bundle(space.search.model))
+    return Subject(space, load_config(str(space.base), _UNLESS_ASKED | space.settings))
+
+
 class Subject:
-    def __init__(self, space: Space) -> None:
-        self.space = space
-        self.trained: Bundle | None = None
-        settings = _UNLESS_ASKED | space.settings
-        if space.search.model:
-            self.trained = load_bundle(space.search.model)
-            if self.trained.network != "harmo":
-                raise UserError(
-                    f"{space.search.model} is not a diffusion model: it has no sampler."
-                )
-            if changed := [key for key in settings if key.startswith(_FIXED_BY_TRAINING)]:
-                raise UserError(f"{changed[0]} is fixed by the trained model in search.model.")
-            stored = flatten(self.trained.config)
-            kept = {key: stored[key] for key in stored if not key.startswith(_OF_ONE_RUN)}
-            self.base = build_config(nest(overlay(kept, settings | {"cluster.workers": 1})))
-        else:
-            self.base = load_config(str(space.base), settings)
-        self.values = flatten(to_plain(self.base))
-        self.dimensions = dimensions(space, type(self.base))
+    """Each trial trains the base config with its params."""
+
+    is_timed = False
+
+    def __init__(self, space: Space, base: Config) -> None:
+        self.space, self.base = space, base
+        self.values = flatten(to_plain(base))
+        self.dimensions = dimensions(space, type(base))
 
     def fixed(self) -> dict[str, Any]:
         """What a rerun may not change, besides the base config."""
         search = self.space.search
         fixed: dict[str, Any] = {f"the range of {each.key}": repr(each) for each in self.dimensions}
         fixed |= {"the searched keys": list(self.space.ranges), "search.checks": search.checks}
-        return fixed | {"search.model": self.trained and hash_weights(self.trained.model)}
+        return fixed | {"search.model": None}
 
     def base_params(self) -> dict[str, Any]:
         chosen = walk_space(self.dimensions, self.values, lambda each: self.values[each.key])
@@ -66,22 +62,21 @@ class Subject:
         """The params to try after these trials."""
         if not trials:
             return self.base_params()
-        seed, timed = self.space.search.seed, bool(self.trained)
-        return study.propose(self.dimensions, self.values, trials, seed, self.config, timed)
+        seed = self.space.search.seed
+        return study.propose(self.dimensions, self.values, trials, seed, self.config, self.is_timed)
 
     def config(self, params: Mapping[str, Any]) -> Config:
         return build_config(nest(self.values | dict(params)))
 
-    def depth_config(self) -> Config:
-        """The base, with depth switched on if any trial may use it."""
-        return self.config({"model.depth": True} if "model.depth" in self.space.ranges else {})
+    def depth(self, storage: Location, folder: Location) -> DepthPipeline | None:
+        """The depth stages, if any trial may use them."""
+        config = self.config({"model.depth": True} if "model.depth" in self.space.ranges else {})
+        return DepthPipeline.needed_by(config, storage, folder)
+
+    def with_inputs(self, job: Job) -> Job:
+        return job
 
     def work(self, job: Job, workers: Workers) -> Work:
-        if isinstance(config := job.config, HarmoConfig) and self.trained:
-            work = partial(
-                try_sampler, job.inputs["model"], config.sampler, job.dataset, config.train
-            )
-            return partial(run_here, work, workers)
         job = replace(job, validations=self.space.search.checks)
         if workers.count == 1:
             return partial(run_here, partial(fit_alone, job), workers)
@@ -89,10 +84,44 @@ class Subject:
 
     def result(self, params: Mapping[str, Any], folder: Location) -> Bundle:
         """The model of the trial with these params and this folder."""
-        if isinstance(config := self.config(params), HarmoConfig) and self.trained:
-            trained_as = self.trained.config | {"sampler": to_plain(config.sampler)}
-            provenance = {k: v for k, v in self.trained.provenance.items() if k != "validation"}
-            return replace(
-                with_sampler(self.trained, config.sampler), config=trained_as, provenance=provenance
-            )
         return Bundle.load(Checkpoints(folder).best_so_far())
+
+
+class SamplerSubject(Subject):
+    """Each trial scores and times one trained model with another sampler."""
+
+    is_timed = True
+
+    def __init__(self, space: Space, trained: Bundle) -> None:
+        if trained.network != "harmo":
+            raise UserError(f"{space.search.model} is not a diffusion model: it has no sampler.")
+        if changed := [key for key in space.settings if key.startswith(_FIXED_BY_TRAINING)]:
+            raise UserError(f"{changed[0]} is fixed by the trained model in search.model.")
+        stored = flatten(trained.config)
+        kept = {key: stored[key] for key in stored if not key.startswith(_OF_ONE_RUN)}
+        settings = _UNLESS_ASKED | space.settings | {"cluster.workers": 1}
+        # Rivals would skew the timings.
+        search = replace(space.search, concurrency=space.search.concurrency or 1)
+        super().__init__(replace(space, search=search), build_config(nest(overlay(kept, settings))))
+        self._trained = trained
+
+    def fixed(self) -> dict[str, Any]:
+        return super().fixed() | {"search.model": hash_weights(self._trained.model)}
+
+    def depth(self, storage: Location, folder: Location) -> None:
+        return None
+
+    def with_inputs(self, job: Job) -> Job:
+        self._trained.save(model := job.folder / "searched")
+        return replace(job, inputs={"model": model})
+
+    def work(self, job: Job, workers: Workers) -> Work:
+        config = cast(HarmoConfig, job.config)
+        work = partial(try_sampler, job.inputs["model"], config.sampler, job.dataset, config.train)
+        return partial(run_here, work, workers)
+
+    def result(self, params: Mapping[str, Any], folder: Location) -> Bundle:
+        trained, sampler = self._trained, cast(HarmoConfig, self.config(params)).sampler
+        config = trained.config | {"sampler": to_plain(sampler)}
+        provenance = {k: v for k, v in trained.provenance.items() if k != "validation"}
+        return replace(with_sampler(trained, sampler), config=config, provenance=provenance)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import psutil
 
@@ -67,7 +67,7 @@ def spread_models(
         raise UserError(f"--workers must be at least 1, not {workers}.")
     if workers or images > (_FEW_IMAGES if _on_cluster() else _IMAGES_WORTH_RAY):
         single = functools.partial(_on_one_thread, work)
-        results = _on_ray(single, tasks, reads, writes, device, in_actors=True, most_actors=workers)
+        results = _on_ray(single, tasks, reads, writes, device, in_actors=True, most=workers)
         yield from _shown(label, results, len(tasks))
     else:
         with images_at_once(device) as threads:
@@ -82,9 +82,18 @@ def images_at_once(device: str = "cpu") -> Iterator[int]:
     cores, room = torch.get_num_threads(), psutil.virtual_memory().available // _BYTES_FOR_AN_IMAGE
     if device != "cpu" and torch.cuda.is_available():
         room = 1  # Several could exhaust a GPU's memory, and would skew each other's latency.
+    with _one_torch_thread():
+        yield max(1, min(_MOST_THREADS, cores, room))
+
+
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    import torch
+
+    cores = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield max(1, min(_MOST_THREADS, cores, room))
+        yield
     finally:
         torch.set_num_threads(cores)
 
@@ -95,7 +104,7 @@ def _shown(label: str, results: Generator[R, None, None], total: int) -> Generat
 
 
 def _on_one_thread(work: Callable[[T], R], task: T) -> R:
-    with images_at_once():
+    with _one_torch_thread():
         return work(task)
 
 
@@ -113,12 +122,13 @@ def _on_ray(
     reads: Sequence[Location],
     writes: Location | None,
     device: str,
-    **options: Any,
+    in_actors: bool = False,
+    most: int | None = None,
 ) -> Generator[R, None, None]:
     from raydehaze.cluster import session
     from raydehaze.cluster.access import guarded, require_access
-    from raydehaze.cluster.data import run_tasks
     from raydehaze.cluster.resources import has_gpus
+    from raydehaze.cluster.tasks import run_in_actors, run_tasks
 
     with cluster_scope():
         session.connect()
@@ -127,4 +137,7 @@ def _on_ray(
         if device.startswith("cuda") and not on_gpus:
             raise UserError("The cluster has no GPU. Use the device 'cpu'.")
         with guarded(work, writes) as checked:
-            yield from run_tasks(checked, tasks, on_gpus, **options)
+            if in_actors:
+                yield from run_in_actors(checked, tasks, on_gpus, most)
+            else:
+                yield from run_tasks(checked, tasks, on_gpus)

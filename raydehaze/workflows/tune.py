@@ -20,17 +20,16 @@ from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import ui_command
 from raydehaze.training.job import Job
 from raydehaze.training.trial import Trial, best_trial, pareto_front
-from raydehaze.workflows.depth import DepthPipeline
-from raydehaze.workflows.ledger import SearchLedger, TrialStore, is_spent
+from raydehaze.workflows.ledger import SearchLedger, TrialStore, next_params
 from raydehaze.workflows.progress import console, progress_bar
 from raydehaze.workflows.run_record import RunRecord, identity, safe_name
-from raydehaze.workflows.search_subject import Subject
+from raydehaze.workflows.search_subject import Subject, subject_of
 from raydehaze.workflows.workspace import Workspace, data_location
 
 
 def tune(space: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Run, continue or extend a search. Overrides reach `search.*` and the base config."""
-    subject = Subject(read_space(space, overrides or {}))
+    subject = subject_of(read_space(space, overrides or {}))
     base, search, fixed = subject.base, subject.space.search, subject.fixed()
     subject.propose([Trial(0, subject.base_params())])  # Refuses a space with nothing valid.
     # Named by what it is, so that the same command finds it again.
@@ -39,12 +38,9 @@ def tune(space: str, overrides: Mapping[str, Any] | None = None) -> dict[str, An
     workspace = Workspace(replace(base, run=replace(base.run, name=name)), "searches", fixed)
     store, record = TrialStore(workspace.folder), workspace.record
     trials = store.load()
-    has_time = not is_spent(search, record.values.get("seconds", 0))
-    wants_more = has_time and len(trials) < search.trials
+    wants_more = next_params(subject, trials, record.values.get("seconds", 0)) is not None
     unfinished = wants_more or any(trial.status == "running" for trial in trials)
-    depth = None
-    if unfinished and not subject.trained:
-        depth = DepthPipeline.needed_by(subject.depth_config(), workspace.storage, workspace.folder)
+    depth = subject.depth(workspace.storage, workspace.folder) if unfinished else None
 
     with workspace.open(needs_cluster=unfinished) as (job, run):
         if unfinished:
@@ -66,11 +62,7 @@ def tune(space: str, overrides: Mapping[str, Any] | None = None) -> dict[str, An
 
 
 def _search(subject: Subject, job: Job, run: TrackedRun, record: RunRecord) -> list[Trial]:
-    search = subject.space.search
-    if subject.trained:
-        job = replace(job, inputs={"model": job.folder / "searched"})
-        subject.trained.save(job.inputs["model"])
-        search = replace(search, concurrency=search.concurrency or 1)  # Rivals would skew timings.
+    search, job = subject.space.search, subject.with_inputs(job)
     plan = plan_trials(job.config, search)
     with progress_bar("Searching") as show:
         ledger = SearchLedger(subject, job, plan.workers, record, run, show)

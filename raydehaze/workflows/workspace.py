@@ -74,13 +74,11 @@ class Workspace:
 
     def _check_cluster(self) -> None:
         session.connect()
-        nodes = len(session.live_nodes())
-        require_access(
-            sample_files(self._found), self.storage
-        )  # Before any node is started for the run.
+        nodes, files = len(session.live_nodes()), sample_files(self._found)
+        require_access(files, self.storage)  # Before any node is started for the run.
         plan_workers(self.config)
         if len(session.live_nodes()) != nodes:
-            require_access(sample_files(self._found), self.storage)
+            require_access(files, self.storage)
 
 
 def _trainable(data: DatasetRef | Source) -> DatasetRef | Source:

@@ -22,7 +22,7 @@ from typer.main import get_group
 
 import raydehaze
 from raydehaze.cli.app import app
-from raydehaze.cli.submission import check_command
+from raydehaze.cli.checks import check_command
 
 ROOT = Path(__file__).parents[2]
 INFRA = ROOT / "infra"

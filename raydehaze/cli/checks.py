@@ -1,4 +1,4 @@
-"""Finds a submitted command's mistakes here, before a cluster spends a minute on them."""
+"""Finds a command's mistakes before Ray and MLflow are imported, or a cluster is given it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,11 +18,11 @@ def check_command(program: Any, command: Sequence[str]) -> str | None:
     given = verbs[verb].make_context(verb, arguments).params
     name = next((given[key] for key in ("config", "space", "pipeline") if key in given), None)
     if name and "://" not in name:  # This machine may have no way to the cluster's storage.
-        _load(verb, name, parse_overrides(given["overrides"] or []))
+        check_config(verb, name, parse_overrides(given["overrides"] or []))
     return name
 
 
-def _load(verb: str, name: str, overrides: dict[str, object]) -> None:
+def check_config(verb: str, name: str, overrides: dict[str, Any]) -> None:
     from raydehaze.config.space import read_space
     from raydehaze.recipes import load_config
 

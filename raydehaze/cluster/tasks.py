@@ -1,0 +1,73 @@
+"""Independent tasks on Ray Data, with results as they finish."""
+
+import logging
+import pickle
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import ray
+import ray.data
+
+from raydehaze.cluster.resources import count_places
+from raydehaze.cluster.session import is_embedded
+from raydehaze.errors import UserError
+from raydehaze.s3 import expect_outages
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MOST_BLOCKS = 10_000
+
+
+def quiet_dataset(rows: list[dict[str, Any]], most_blocks: int) -> Any:
+    dataset = ray.data.from_items(rows, override_num_blocks=min(len(rows), most_blocks))
+    dataset.context.enable_progress_bars = False
+    dataset.context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    return dataset
+
+
+class _Runner:
+    def __init__(self, work: Callable[[Any], Any]) -> None:
+        self._work = work
+
+    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
+        expect_outages()
+        try:
+            result = self._work(pickle.loads(row["task"]))
+        except UserError as error:  # Ray would bury the message in tracebacks.
+            result = error
+        return {"result": pickle.dumps(result)}
+
+
+def run_tasks(work: Callable[[T], R], tasks: Sequence[T], on_gpus: bool) -> Iterator[R]:
+    runner = _Runner(work)
+    return _results(_queue(tasks).map(lambda row: runner(row), num_cpus=1, num_gpus=int(on_gpus)))
+
+
+def run_in_actors(
+    work: Callable[[T], R], tasks: Sequence[T], on_gpus: bool, most_actors: int | None
+) -> Iterator[R]:
+    """Each gets `work` once. Only `most_actors` makes a cluster grow for more than one."""
+    room = max(1, count_places(on_gpus))
+    most = min(most_actors or room, len(tasks))
+    pool = ray.data.ActorPoolStrategy(min_size=1, max_size=most, initial_size=min(most, room))
+    needs = {"num_cpus": 1, "num_gpus": int(on_gpus)}
+    if is_embedded():  # No node can be lost here, and restartable actors print an error.
+        needs["max_restarts"] = 0
+    with warnings.catch_warnings(action="ignore"):  # Ray offers no other way to say so.
+        done = _queue(tasks).map(_Runner, fn_constructor_args=(work,), compute=pool, **needs)
+    return _results(done)
+
+
+def _queue(tasks: Sequence[Any]) -> Any:
+    return quiet_dataset([{"task": pickle.dumps(task)} for task in tasks], _MOST_BLOCKS)
+
+
+def _results(done: Any) -> Iterator[Any]:
+    for batch in done.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
+        for result in map(pickle.loads, batch["result"].to_pylist()):
+            if isinstance(result, UserError):
+                raise result
+            yield result
