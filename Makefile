@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-cluster lint reference
+.PHONY: setup demo test test-cluster lint bench bench-gpu reference
 
 setup: .venv/.installed
 
@@ -26,6 +26,14 @@ test: lint
 test-cluster: setup
 	$(BIN)/pytest --ignore tests/cluster -m slow
 	$(BIN)/pytest tests/cluster
+
+# ARGS=--help lists the options. One row needs `minio` on the PATH.
+bench: setup
+	$(BIN)/python benchmarks/table.py $(ARGS)
+
+# With the interpreter as it is, so that a bare GPU host needs no Ray or MLflow.
+bench-gpu:
+	PYTHONPATH=. $(PYTHON) benchmarks/gpu.py $(ARGS)
 
 reference: setup
 	$(BIN)/python -m raydehaze.recipes.reference > docs/config-keys.md

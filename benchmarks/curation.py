@@ -7,8 +7,8 @@ from collections import Counter
 
 import numpy as np
 from generated import clear_photos
+from rows import at_most
 from scipy import ndimage
-from timing import ceiling
 
 from raydehaze.imaging.files import Pixels, encode
 from raydehaze.imaging.scattering import Haze, Weather, add_haze
@@ -64,7 +64,7 @@ def main() -> None:
         for r in rows
         if "down" in r
     ]
-    sys.exit(not ceiling(f"Worst of {len(errors)} shifts, off by", max(errors), 1, " pixels"))
+    sys.exit(not at_most(f"Worst of {len(errors)} shifts, off by", max(errors), 1, " pixels"))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from generated import clear_photos, write_pairs
 from PIL import Image
-from timing import verdict
+from rows import at_least
 
 from raydehaze.cluster import session
 from raydehaze.cluster.feed import node_cache, stream_batches
@@ -114,7 +114,7 @@ def main() -> None:
         )
         print(f"  {scenes_in_a_batch(local):.1f} different scenes in a batch of {BATCH}")
         met += [
-            verdict(f"  {key}", rates[key] / baseline, target, "x")
+            at_least(f"  {key}", rates[key] / baseline, target, "x")
             for key, target in (("local", 5), ("S3", 3))
         ]
         print(f"  S3, with no cache: {rates['S3, with no cache'] / baseline:.1f}x")

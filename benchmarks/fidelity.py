@@ -4,7 +4,7 @@ import argparse
 import statistics
 import sys
 
-from timing import verdict
+from rows import at_least
 
 import raydehaze
 from raydehaze.data.sources import scan
@@ -23,10 +23,8 @@ def main() -> bool:
     part = (slice(options.side),) * 2
     images = (source.read(match)["hazy"][part] for match in source.pairing.matches)
     scores = [psnr(fast(hazy), exact(hazy)) for hazy in images]
-    print(
-        f"{fast.compute} against fp32, {len(scores)} images: mean {statistics.mean(scores):.1f} dB"
-    )
-    return verdict("Worst image", min(scores), 50, " dB")
+    label = f"{fast.compute} against fp32, the worst of {len(scores)} images"
+    return at_least(f"{label} (mean {statistics.mean(scores):.1f})", min(scores), 50, " dB")
 
 
 if __name__ == "__main__":

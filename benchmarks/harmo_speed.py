@@ -12,7 +12,8 @@ from functools import partial
 import numpy as np
 import torch
 import transformers
-from timing import Work, race, verdict
+from rows import at_least
+from timing import Work, race
 
 from raydehaze.imaging.tensors import to_tensor
 from raydehaze.inference.compute import Compute
@@ -47,15 +48,14 @@ def plain() -> Work:
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1)
     targets = {"harmo": 2, "harmo-fast": 20}
     contenders = {"plain": plain} | {preset: partial(default_path, preset) for preset in targets}
-    times = race(contenders, parser.parse_args().rounds, repeats=1)
-    print(f"{COMPUTE}, {torch.get_num_threads()} threads; plain fp32: {times['plain']:.2f} s")
-    met = [
-        verdict(f"{preset} ({times[preset]:.2f} s)", times["plain"] / times[preset], target, "x")
-        for preset, target in targets.items()
-    ]
+    usage = race(contenders, parser.parse_args().rounds, repeats=1)
+    slow, met = usage["plain"].seconds, []
+    for preset, target in targets.items():
+        label = f"`{preset}`, 256x256: {usage[preset].seconds:.2f} s against {slow:.2f}"
+        met.append(at_least(label, slow / usage[preset].seconds, target, "x"))
     return all(met)
 
 

@@ -3,12 +3,12 @@
 import argparse
 import statistics
 import subprocess
-import sys
 import tempfile
 from functools import partial
 
+from rows import figure
 from skimage import data
-from timing import seconds_of
+from timing import PROGRAM, seconds_of
 
 import raydehaze
 from raydehaze.imaging.files import encode
@@ -26,20 +26,22 @@ def main() -> None:
 
         served = mlflow.pyfunc.load_model(model)
     loaded = raydehaze.load(model)
-    print("| Size | Python | MLflow model | CLI, with start-up and JPEG files |\n|---|---|---|---|")
     for width, height in [(620, 460), (1920, 1080), (5456, 3632)]:
         image = resize(data.rocket(), height, width)
         with tempfile.TemporaryDirectory() as scratch:
             (file := Location.of(scratch) / "hazy.jpg").write(encode(image, "hazy.jpg"))
             arguments = ["dehaze", model, file.uri, "--out", f"{scratch}/clear.jpg"]
-            command = [sys.executable, "-m", "raydehaze", *arguments]
-            routes = [
-                partial(loaded, image),
-                partial(served.predict, image),
-                partial(subprocess.run, command, check=True, capture_output=True),
-            ]
-            times = [statistics.median(seconds_of(route, 3)) for route in routes]
-        print(f"| {width}x{height} | " + " | ".join(f"{each:.2f}" for each in times) + " |")
+            command = [*PROGRAM, *arguments]
+            routes = {
+                "Python": partial(loaded, image),
+                "the MLflow model": partial(served.predict, image),
+                "the command line": partial(
+                    subprocess.run, command, check=True, capture_output=True
+                ),
+            }
+            for name, route in routes.items():
+                seconds = statistics.median(seconds_of(route, 3))
+                figure(f"{width}x{height} through {name}", seconds, " s")
 
 
 if __name__ == "__main__":

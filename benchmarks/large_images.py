@@ -5,7 +5,8 @@ import sys
 import tempfile
 
 import numpy as np
-from timing import ceiling, watch
+from rows import at_most
+from timing import PROGRAM, watch
 
 from raydehaze.imaging.files import Pixels, decode, encode
 from raydehaze.storage import Location
@@ -38,10 +39,17 @@ def main() -> None:
         hazy.write(encode(sky(), hazy.name))
         for model in arguments.models:
             options = ["--out", clear, "--precision", arguments.precision]
-            usage = watch([sys.executable, "-m", "raydehaze", "dehaze", model, hazy, *options])
-            print(f"{model}: {usage.seconds:.1f} s")
-            met.append(ceiling("  Memory", usage.gigabytes, 4, " GB"))
-            met.append(ceiling("  Seam", strongest_seam(decode(clear.read(), "")), 1, " levels"))
+            usage = watch([*PROGRAM, "dehaze", model, hazy, *options])
+            met.append(
+                at_most(
+                    f"Memory for 20 megapixels, in {usage.seconds:.0f} s", usage.gigabytes, 4, " GB"
+                )
+            )
+            met.append(
+                at_most(
+                    "Its strongest seam", strongest_seam(decode(clear.read(), "")), 1, " levels"
+                )
+            )
     sys.exit(not all(met))
 
 

@@ -10,7 +10,7 @@ import sys
 from functools import partial
 
 import numpy as np
-from timing import ceiling
+from rows import at_most
 
 import raydehaze
 from raydehaze.data.dataset import Dataset, DatasetRef
@@ -60,7 +60,7 @@ def main() -> None:
         print(f"| {name} | {means['psnr']:.2f} | {means['ssim']:.3f} |", flush=True)
         psnrs[name] = means["psnr"]
     loss = psnrs["Whole"] - min(psnrs[name] for name in psnrs if name.startswith("Guided"))
-    sys.exit(not ceiling("The default route, behind the whole image", loss, 0.3, " dB"))
+    sys.exit(not at_most("The default route, behind the whole image", loss, 0.3, " dB"))
 
 
 if __name__ == "__main__":

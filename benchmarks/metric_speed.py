@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from rows import at_least
 from skimage.metrics import structural_similarity
-from timing import Work, race, verdict
+from timing import Work, race
 
 from raydehaze.data.loading import read_match
 from raydehaze.data.sources import scan
@@ -49,10 +50,10 @@ def main() -> None:
     for name, metrics in contests.items():
         own, peer = (partial(over_pairs, metric, folder) for metric in metrics)
         gaps = np.abs(np.subtract(own()(), peer()()))
-        seconds = race({"own": own, "peer": peer}, rounds=1, repeats=3)
-        each = {key: f"{1000 * value / len(gaps):.1f} ms" for key, value in seconds.items()}
-        print(f"{name}: {each} an image; scores differ by at most {gaps.max():.1e}")
-        met.append(verdict(f"  {name}", seconds["peer"] / seconds["own"], 2, "x"))
+        usage = race({"own": own, "peer": peer}, rounds=1, repeats=2)
+        ours, theirs = (1000 * each.seconds / len(gaps) for each in usage.values())
+        label = f"{name}: {ours:.0f} ms against {theirs:.0f}, within {gaps.max():.0e}"
+        met.append(at_least(label, theirs / ours, 2, "x"))
     sys.exit(not all(met))
 
 

@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 from generated import clear_photos, write_pairs
-from timing import ceiling, watch
+from rows import at_most
+from timing import watch
 
 from raydehaze.data.pairing import pair_files
 from raydehaze.storage import Location
@@ -39,7 +40,7 @@ def main() -> None:
     start = time.perf_counter()
     matches = pair_files([*hazy, *clear]).matches
     met = [
-        ceiling(f"{len(matches)} of {len(hazy)} names paired", time.perf_counter() - start, 5, " s")
+        at_most(f"{len(matches)} of {len(hazy)} names paired", time.perf_counter() - start, 5, " s")
     ]
 
     photos, runs = clear_photos(arguments.photos), []
@@ -49,11 +50,11 @@ def main() -> None:
         runs.append(watch([sys.executable, "-m", "raydehaze", "prepare", source, "--out", out]))
         print(f"{pairs} pairs: {runs[-1].seconds:.1f} s, {runs[-1].gigabytes:.2f} GB at most")
         met.append(
-            ceiling("  Bytes, against the source's", size_of(out) / size_of(source), 2.5, "x")
+            at_most("  Bytes, against the source's", size_of(out) / size_of(source), 2.5, "x")
         )
         shutil.rmtree(out)
-    met.append(ceiling("Time", runs[1].seconds / runs[0].seconds, 12, "x"))
-    met.append(ceiling("Memory", runs[1].gigabytes / runs[0].gigabytes, 1.3, "x"))
+    met.append(at_most("Time", runs[1].seconds / runs[0].seconds, 12, "x"))
+    met.append(at_most("Memory", runs[1].gigabytes / runs[0].gigabytes, 1.3, "x"))
     sys.exit(not all(met))
 
 

@@ -1,56 +1,77 @@
-"""Paper-size SGDN against a peer at 256x256: one image, and one training step.
+"""Paper-size SGDN against a peer: one image at three sizes, and one training step.
 
 The peer is `module:callable`, which returns a network that maps Nx3xHxW to its estimates at
-scales 1, 1/2 and 1/4. It runs as written, in fp32, with the same loss and optimiser.
+scales 1, 1/2 and 1/4. It runs as written, in fp32, with the same loss and optimiser. Without one,
+the baseline is our own network in plain fp32 eager mode, and there are no targets.
 """
 
 import argparse
+import contextlib
 import pkgutil
 import sys
 from functools import partial
 
 import numpy as np
 import torch
-from timing import Work, race, verdict
+from rows import at_least, at_most, figure
+from timing import Work, race
 
-from raydehaze.imaging.tensors import to_tensor
+from raydehaze.imaging.files import Pixels
+from raydehaze.imaging.tensors import pad_to_multiple, to_tensor
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
+from raydehaze.inference.memory import reusing_freed_memory
+from raydehaze.models.sgdn.network import Sgdn
 from raydehaze.recipes import load_config
 from raydehaze.recipes.supervised import SupervisedRecipe
 from raydehaze.training.learner import Learner
-from raydehaze.training.runtime import Runtime, keep_freed_memory
+from raydehaze.training.runtime import Runtime
 
-BATCH = 2  # What one of the paper's two GPUs takes.
-CONFIG = load_config("sgdn", {"train.batch_size": BATCH})
 COMPUTE = Compute.choose()
-HAZY, CLEAR = np.random.default_rng(0).integers(0, 256, (2, BATCH, 256, 256, 3), np.uint8)
+SIZES = ((256, 256), (620, 460), (413, 309))
+PEER_MULTIPLE = 8
+_AS_IN_THE_LOOP = contextlib.ExitStack()  # Never closed: the process ends with its measurement.
 
 
-def our_inference() -> Work:
-    return partial(Dehazer(SupervisedRecipe(CONFIG, {}).network, None, COMPUTE), HAZY[0])
+def noise(*shape: int) -> Pixels:
+    return np.random.default_rng(shape).integers(0, 256, (*shape, 3), np.uint8)
 
 
-def our_step() -> Work:
-    keep_freed_memory()  # As a training worker does.
-    learner = Learner(SupervisedRecipe(CONFIG, {}), CONFIG.train, Runtime(COMPUTE.device))
-    return partial(learner.step, {"hazy": HAZY, "clear": CLEAR, "seed": np.arange(BATCH)}, 0, 0.0)
+def random_batch(size: int, side: int = 256) -> dict[str, np.ndarray]:
+    hazy, clear = noise(2, size, side, side)
+    return {"hazy": hazy, "clear": clear, "seed": np.arange(size)}
 
 
-def peer_inference(peer: str) -> Work:
-    network = pkgutil.resolve_name(peer)().to(COMPUTE.device).eval()
-    return partial(torch.inference_mode()(network), to_tensor(HAZY[0], COMPUTE.device).contiguous())
+def our_inference(width: int, height: int) -> Work:
+    return partial(Dehazer(Sgdn(load_config("sgdn").model), None, COMPUTE), noise(height, width))
 
 
-def peer_step(peer: str) -> Work:
-    network = pkgutil.resolve_name(peer)().to(COMPUTE.device)
-    optimiser = torch.optim.AdamW(network.parameters(), CONFIG.train.lr, weight_decay=0)
-    recipe = SupervisedRecipe(CONFIG, {})
-    hazy, clear = (to_tensor(images, COMPUTE.device).contiguous() for images in (HAZY, CLEAR))
+def our_step(batch: int, preset: str = "sgdn") -> Work:
+    config = load_config(preset, {"train.batch_size": batch})
+    learner = Learner(SupervisedRecipe(config, {}), config.train, Runtime(COMPUTE.device))
+    _AS_IN_THE_LOOP.enter_context(reusing_freed_memory())
+    return partial(learner.step, random_batch(batch, config.data.crop), 0, 0.1)
+
+
+def _peer_network(peer: str | None) -> torch.nn.Module:
+    network = pkgutil.resolve_name(peer)() if peer else Sgdn(load_config("sgdn").model)
+    return network.to(COMPUTE.device)
+
+
+def peer_inference(peer: str | None, width: int, height: int) -> Work:
+    hazy = pad_to_multiple(to_tensor(noise(height, width), COMPUTE.device), PEER_MULTIPLE)
+    return partial(torch.inference_mode()(_peer_network(peer).eval()), hazy.contiguous())
+
+
+def peer_step(peer: str | None, batch: int) -> Work:
+    config, network, pixels = load_config("sgdn"), _peer_network(peer), random_batch(batch)
+    optimiser = torch.optim.AdamW(network.parameters(), config.train.lr, weight_decay=0)
+    recipe = SupervisedRecipe(config, {})
+    images = {k: to_tensor(pixels[k], COMPUTE.device).contiguous() for k in ("hazy", "clear")}
 
     def step() -> None:
         optimiser.zero_grad()
-        sum(recipe.losses(network, {"hazy": hazy, "clear": clear}).values()).backward()
+        sum(recipe.losses(network, images).values()).backward()
         optimiser.step()
 
     return step
@@ -58,19 +79,28 @@ def peer_step(peer: str) -> Work:
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", required=True, metavar="MODULE:CALLABLE")
-    parser.add_argument("--rounds", type=int, default=2)
-    options = parser.parse_args()
-    print(f"{COMPUTE}, {torch.get_num_threads()} threads, torch {torch.__version__}")
-    met = []
-    for label, ours, theirs, repeats, target in [
-        ("Inference", our_inference, peer_inference, 5, 4),
-        ("Training step", our_step, peer_step, 2, 2.5),
-    ]:
-        times = race({"ours": ours, "peer": partial(theirs, options.peer)}, options.rounds, repeats)
-        label += f" ({times['ours']:.2f} s against {times['peer']:.2f} s)"
-        met.append(verdict(label, times["peer"] / times["ours"], target, "x"))
-    return all(met)
+    parser.add_argument("--peer", metavar="MODULE:CALLABLE")
+    parser.add_argument("--rounds", type=int, default=1)
+    options, met = parser.parse_args(), []
+    peer = options.peer
+    contests = [
+        (f"{w}x{h}", partial(our_inference, w, h), partial(peer_inference, peer, w, h), 3, 6)
+        for w, h in SIZES
+    ]
+    contests += [("training step", partial(our_step, 2), partial(peer_step, peer, 2), 2, 4)]
+    for work, make_ours, make_theirs, repeats, target in contests:
+        contenders = {"ours": make_ours, "theirs": make_theirs}
+        ours, theirs = race(contenders, options.rounds, repeats).values()
+        label = f"`sgdn`, {work}: {ours.seconds:.2f} s against {theirs.seconds:.2f}"
+        if peer:
+            met.append(at_least(label, theirs.seconds / ours.seconds, target, "x"))
+        else:
+            figure(f"{label} in plain fp32", theirs.seconds / ours.seconds, "x")
+    label = f"That step's memory: {ours.gigabytes:.1f} GB against {theirs.gigabytes:.1f}"
+    share = 100 * ours.gigabytes / theirs.gigabytes
+    if not peer:
+        figure(label, share, "%")
+    return all([*met, not peer or at_most(label, share, 40, "%")])
 
 
 if __name__ == "__main__":

@@ -1,18 +1,33 @@
 """What the benchmarks share: medians, taken in turns, each contender in a process of its own."""
 
 import contextlib
+import json
 import multiprocessing
+import os
+import resource
 import statistics
 import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import psutil
 import torch
 
 Work = Callable[[], object]
+PROGRAM = (sys.executable, "-m", "raydehaze")
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    gigabytes: float  # The peak: on the GPU, or else of the process and all that it starts.
 
 
 def seconds_of(work: Work, repeats: int, warm_up: int = 1) -> list[float]:
@@ -26,38 +41,46 @@ def seconds_of(work: Work, repeats: int, warm_up: int = 1) -> list[float]:
     return times[warm_up:]
 
 
-def _measure(make: Callable[[], Work], repeats: int) -> list[float]:
-    return seconds_of(make(), repeats)
+def _measure(make: Callable[[], Work], repeats: int) -> tuple[list[float], float]:
+    times = seconds_of(make(), repeats)
+    if torch.cuda.is_available():
+        return times, torch.cuda.max_memory_allocated() / 1e9
+    return times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
 def race(
     contenders: Mapping[str, Callable[[], Work]], rounds: int, repeats: int
-) -> dict[str, float]:
-    """Median seconds. Apart, no contender gains from another's caches or allocator settings."""
+) -> dict[str, Usage]:
+    """Medians. Apart, no contender gains from another's caches or allocator settings."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
+    peaks = {}
     for _ in range(rounds):
         for name, make in contenders.items():
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                times[name] += process.submit(_measure, make, repeats).result()
-    return {name: statistics.median(each) for name, each in times.items()}
+                seconds, peaks[name] = process.submit(_measure, make, repeats).result()
+            times[name] += seconds
+    return {name: Usage(statistics.median(times[name]), peaks[name]) for name in contenders}
 
 
-def verdict(label: str, value: float, target: float, unit: str) -> bool:
-    met = value >= target
-    print(f"{label}: {value:.1f}{unit}, target {target:g}{unit}: {'met' if met else 'MISSED'}")
-    return met
+def verb(*arguments: object) -> tuple[dict[str, Any], float]:
+    """A command's result, and its seconds from launch to exit."""
+    began = time.perf_counter()
+    done = subprocess.run(
+        [*PROGRAM, *map(str, arguments), "--json"], capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return json.loads(done.stdout), time.perf_counter() - began
 
 
-def ceiling(label: str, value: float, limit: float, unit: str) -> bool:
-    met = value <= limit
-    print(f"{label}: {value:.2f}{unit}, at most {limit:g}{unit}: {'met' if met else 'MISSED'}")
-    return met
-
-
-@dataclass(frozen=True)
-class Usage:
-    seconds: float
-    gigabytes: float  # The peak, of the command and all that it starts.
+@contextlib.contextmanager
+def fresh_home(home: str | None = None) -> Iterator[Path]:
+    """An empty folder. The commands' state is in it, or in `home`, and no service is named."""
+    with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ):
+        os.environ["RAYDEHAZE_HOME"] = home or f"{scratch}/home"
+        for service in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+            os.environ.pop(service, None)
+        yield Path(scratch)
 
 
 def watch(command: Sequence[object]) -> Usage:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import av
 import numpy as np
-from timing import ceiling, verdict, watch
+from rows import at_least, at_most
+from timing import PROGRAM, watch
 
 import raydehaze
 from raydehaze.imaging.files import Pixels, decode
@@ -65,20 +66,18 @@ def main() -> None:
         for repeats in (1, 10):
             clip = write_clip(f"{scratch}/in.mp4", frames(photo, SHORT, 4), repeats)
             command = ["dehaze", arguments.model, clip, "--out", f"{scratch}/out.mp4"]
-            runs.append(watch([sys.executable, "-m", "raydehaze", *command]))
-            print(
-                f"{SHORT * repeats} frames: {runs[-1].seconds:.1f} s, {runs[-1].gigabytes:.2f} GB"
-            )
-        met.append(verdict("With start-up", 10 * SHORT / runs[1].seconds, 10, " frames a second"))
-        met.append(
-            ceiling("Memory, ten times as long", runs[1].gigabytes / runs[0].gigabytes, 1.1, "x")
-        )
+            runs.append(watch([*PROGRAM, *command]))
+        short, long = runs
+        label = f"1080p video, {10 * SHORT} frames, with start-up"
+        met.append(at_least(label, 10 * SHORT / long.seconds, 10, " a second"))
+        label = f"Its memory, {long.gigabytes:.2f} GB, against that for {SHORT} frames"
+        met.append(at_most(label, long.gigabytes / short.gigabytes, 1.1, "x"))
         alone = raydehaze.load(arguments.model)
-        for name, pan in (("Still", 0), ("Panning", 4)):
+        for name, pan in (("still", 0), ("panning", 4)):
             clip = write_clip(f"{scratch}/in.mp4", frames(photo, SHORT, pan), 1)
             steady, apart = (flicker(each, clip, pan) for each in (SteadyDehazer(alone), alone))
-            print(f"{name}: flicker {steady:.2f} levels, and {apart:.2f} frame by frame")
-            met.append(steady < apart)
+            label = f"Flicker, {name}: {steady:.2f} levels against {apart:.2f} frame by frame"
+            met.append(at_most(label, steady / apart, 1, "x"))
     sys.exit(not all(met))
 
 

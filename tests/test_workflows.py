@@ -157,6 +157,8 @@ def test_ray_data_gives_the_plans_batches_in_order(dataset):
     feed = Feed(dataset, ("hazy", "clear"), DataConfig(crop=16), 1, 9, rank=1, world_size=2)
     streamed = list(itertools.islice(stream_batches(feed, 3, None), 130))
     np.testing.assert_equal(streamed, [feed.load([step]) for step in range(3, 133)])
+    for stop in (5, 35, 40):  # Before, at and after the point where Ray Data takes over.
+        np.testing.assert_equal(list(stream_batches(feed, 3, stop)), streamed[: stop - 3])
 
 
 def test_prepare_follows_its_source_and_survives_a_bad_file(tmp_path):

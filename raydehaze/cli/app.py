@@ -12,8 +12,6 @@ from raydehaze import __version__
 from raydehaze.cli import data_verbs, model_verbs, run_verbs
 from raydehaze.errors import RunError, UserError, redact
 
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # At the default of 700, they take a fifth of the imports.
-
 app = typer.Typer(
     help="Train, tune and ship image dehazing models.",
     no_args_is_help=True,
@@ -41,7 +39,7 @@ def _options(
 
 
 def main() -> None:
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.disable()  # Until `call` has imported the workflow: collections took a fifth of that time.
     for stop in (signal.SIGINT, signal.SIGTERM):  # A shell's background job ignores the first.
         signal.signal(stop, signal.default_int_handler)
     try:

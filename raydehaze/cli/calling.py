@@ -1,6 +1,7 @@
 """What the verbs share. Workflows are imported only when called, so `--help` loads no torch."""
 
 import contextlib
+import gc
 import json
 import sys
 from importlib import import_module
@@ -30,6 +31,8 @@ def call(name: str, as_json: bool, /, *arguments: Any, **options: Any) -> dict[s
     verb, _, function = name.partition(".")
     with contextlib.redirect_stdout(sys.stderr):  # Libraries must not spoil the JSON.
         module = import_module(f"raydehaze.workflows.{verb}")
+        gc.freeze()
+        gc.enable()
         result: dict[str, Any] = getattr(module, function or verb)(*arguments, **options)
     print(json.dumps(result) if as_json else render(verb, result))
     if result.get("failed"):

@@ -1,6 +1,7 @@
 """The sample plan on Ray Data."""
 
 import itertools
+import sys
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ from raydehaze.data.feed import Batch, Feed
 from raydehaze.s3 import expect_outages
 
 _FIRST_SEGMENT_SAMPLES, _MOST_SEGMENT_SAMPLES, _MOST_SEGMENT_BYTES = 32, 512, 192 << 20
-_SEGMENTS_AHEAD = 2
+_SEGMENTS_AHEAD, _STEPS_READ_HERE = 2, 32
 
 
 def node_cache(gigabytes: float) -> CacheSettings | None:
@@ -31,9 +32,15 @@ def stream_batches(
 
     One long execution would do, but while it is held back its scheduler spins, holding the GIL.
     """
-    segments, size = _segments(feed, start, stop), feed.samples_per_step
+    # Ray Data's processes take seconds to start, so they do that once training is under way.
+    here = range(start, stop or sys.maxsize)[:_STEPS_READ_HERE]
+    first = (feed.load([step]) for step in here)
+    segments, size = _segments(feed, here.stop, stop), feed.samples_per_step
+    yield from itertools.islice(first, _STEPS_READ_HERE // 2)
     with ThreadPoolExecutor(_SEGMENTS_AHEAD) as pool:
-        loading = deque([pool.submit(_execute, feed, next(segments), readers)])
+        early = itertools.islice(segments, 1)
+        loading = deque(pool.submit(_execute, feed, steps, readers) for steps in early)
+        yield from first
         while loading:
             blocks = loading.popleft().result()
             more = itertools.islice(segments, _SEGMENTS_AHEAD - len(loading))
@@ -44,7 +51,7 @@ def stream_batches(
 
 
 def _segments(feed: Feed, start: int, stop: int | None) -> Iterator[range]:
-    """They start short, so that the first step comes soon."""
+    """They start short, so that the first is ready soon."""
     sample_bytes = 3 * feed.data.crop**2 * len(feed.columns)
     most = min(_MOST_SEGMENT_SAMPLES, _MOST_SEGMENT_BYTES // sample_bytes)
     samples = _FIRST_SEGMENT_SAMPLES

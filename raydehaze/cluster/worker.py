@@ -1,5 +1,6 @@
 """What runs in a training worker's process."""
 
+import gc
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -49,6 +50,7 @@ def fit_alone(job: Job, device: str, track: Tracker) -> Outcome:
 
 def fit_in_group(job: Job, workers: Workers, driver: Sender) -> None:
     _dedicate_process(workers.threads)
+    gc.freeze()  # Or each full collection would walk all that was imported.
     runtime, last_sent = RayRuntime(get_device(), workers.readers), 0.0
 
     def track(report: Report) -> bool:

@@ -9,7 +9,7 @@ from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.tensors import box_mean, quantise, to_tensor
 
 _RADIUS = 2
-_REGULARISER = 1e-4
+_REGULARISER = 1e-6  # About the variance of rounding to 8 bits: edges under haze are that faint.
 _BAND_PIXELS = 1 << 17  # A band's floats stay in cache, whatever the image's size.
 _SUBSAMPLING = 4
 

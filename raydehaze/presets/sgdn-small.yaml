@@ -3,8 +3,9 @@
 base: sgdn
 model:
   width: 16
-  encoder_depths: [1, 1, 1, 1]
-  decoder_depths: [1, 1, 1, 1]
+  encoder_depths: [0, 1, 1, 1]
+  decoder_depths: [0, 1, 1, 1]
+  contrast_path: true
 data:
   crop: 96
   working_size: 128

@@ -5,6 +5,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from raydehaze.config.fields import setting
 from raydehaze.errors import UserError
@@ -12,6 +13,7 @@ from raydehaze.imaging.colour import FROM_RGB
 from raydehaze.models.base import Model
 from raydehaze.models.sgdn.blocks import Block
 from raydehaze.models.sgdn.bridge import HEADS, GuidanceBridge, enhance_colour
+from raydehaze.models.sgdn.contrast import amplified, log_contrast
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,9 @@ class SgdnArchitecture:
     phase_module: bool = setting(True, "Phase integration (PIM) inside the bridge.")
     attention_module: bool = setting(True, "Interaction attention (IAM) inside the bridge.")
     colour_module: bool = setting(True, "Colour enhancement (CEM); otherwise the streams add.")
+    contrast_path: bool = setting(
+        False, "Not in the paper: the stem sees local contrast, and the last head amplifies it."
+    )
 
     def __post_init__(self) -> None:
         if self.width % HEADS:
@@ -62,7 +67,9 @@ class Sgdn(Model):
         self.enhances_colour = paired and architecture.colour_module
         widths = [architecture.width << level for level in range(4)]
         upper = widths[:-1]
-        self.stem = _ExactConv(3, widths[0], 3, padding=1, padding_mode="replicate")
+        self.has_contrast_path = architecture.contrast_path
+        outer = 6 if self.has_contrast_path else 3
+        self.stem = _ExactConv(outer, widths[0], 3, padding=1, padding_mode="replicate")
         self.encoder = _levels(widths, architecture.encoder_depths)
         self.bridges = nn.ModuleList(
             GuidanceBridge(width, architecture.phase_module, architecture.attention_module)
@@ -73,7 +80,13 @@ class Sgdn(Model):
         self.ups = nn.ModuleList(
             nn.Sequential(nn.Conv2d(2 * width, 4 * width, 1), nn.PixelShuffle(2)) for width in upper
         )
-        self.heads = nn.ModuleList(_ExactConv(width, 3, 3, padding=1) for width in upper)
+        self.heads = nn.ModuleList(
+            _ExactConv(width, 3 if level else outer, 3, padding=1)
+            for level, width in enumerate(upper)
+        )
+        if self.has_contrast_path:  # Every estimate starts as the hazy image.
+            for parameter in self.heads.parameters():
+                nn.init.zeros_(parameter)
 
     def forward(self, hazy: Tensor) -> list[Tensor]:
         """Nx3xHxW RGB in [0, 1] to fp32 estimates at scales 1, 1/2 and 1/4."""
@@ -83,13 +96,19 @@ class Sgdn(Model):
         for level in (2, 1, 0):
             features = self.decoder[level](self.ups[level](features) + skips[level])
             estimates.insert(0, self.heads[level](features))
-        return [hazy + estimates[0], *estimates[1:]]
+        if not self.has_contrast_path:
+            return [hazy + estimates[0], *estimates[1:]]
+        offset, gain = estimates[0].split(3, 1)
+        changes = [offset + amplified(hazy, gain), *estimates[1:]]
+        return [functional.avg_pool2d(hazy, 1 << n) + change for n, change in enumerate(changes)]
 
     def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
         return self(hazy)[0]
 
     def _encode(self, hazy: Tensor) -> tuple[Tensor, list[Tensor]]:
         images = torch.cat([FROM_RGB[space](hazy) for space in self.spaces]) * 2 - 1
+        if self.has_contrast_path:
+            images = torch.cat([images, log_contrast(images)], 1)
         streams = self.stem(images.contiguous(memory_format=torch.channels_last))
         if torch.is_autocast_enabled(hazy.device.type):  # Or the whole first level would be fp32.
             streams = streams.to(torch.get_autocast_dtype(hazy.device.type))

@@ -1,0 +1,1 @@
+../infra/sandbox.py

@@ -1,0 +1,52 @@
+"""Steady training under Ray Train, from S3, against the steps alone on a batch in memory.
+
+MinIO runs on the same cores. `sgdn-small` is the hardest case, because its steps are the shortest.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+from functools import partial
+
+from rows import at_least
+from sandbox import BUCKET, Sandbox
+from sgdn_speed import our_step
+from timing import fresh_home, race, verb
+
+from raydehaze.recipes import load_config
+from raydehaze.tracking.store import open_client
+
+PRESET, WARM_UP_STEPS, STEPS = "sgdn-small", 120, 500
+BATCH = load_config(PRESET).train.batch_size
+
+
+def rate_alone() -> float:
+    return BATCH / race({"alone": partial(our_step, BATCH, PRESET)}, 1, 60)["alone"].seconds
+
+
+def rate_under_ray(pairs: str) -> float:
+    """Samples over seconds, after the first pass over the pairs and without validation."""
+    shards, storage = f"s3://{BUCKET}/shards", f"run.storage=s3://{BUCKET}/runs"
+    verb("prepare", pairs, "--out", shards)
+    settings = [f"train.steps={STEPS}", f"train.validate_every={STEPS}", "run.register=null"]
+    result, _ = verb("train", PRESET, f"data.uri={shards}", storage, *settings)
+    points = open_client().get_metric_history(result["run_id"], "samples_per_second")
+    return statistics.harmonic_mean([each.value for each in points if each.step > WARM_UP_STEPS])
+
+
+def main() -> bool:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pairs")
+    pairs = parser.parse_args().pairs
+    with fresh_home() as scratch, Sandbox(scratch / "sandbox") as sandbox:
+        sandbox.start_s3()
+        os.environ |= {k: v for k, v in sandbox.environment.items() if k.startswith("AWS_")}
+        before, under_ray, after = rate_alone(), rate_under_ray(pairs), rate_alone()
+    alone = (before + after) / 2
+    label = f"Ray Train from S3: {under_ray:.1f} samples a second against {alone:.1f} in memory"
+    return at_least(label, 100 * under_ray / alone, 90, "%")
+
+
+if __name__ == "__main__":
+    sys.exit(not main())
