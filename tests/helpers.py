@@ -74,8 +74,12 @@ def tiny_harmo(overrides=None):
 
 
 def seeded_recipe(config):
+    """With random heads, because a network that changes nothing would pass too many tests."""
     torch.manual_seed(0)
-    return RECIPES[config.network](config, {})
+    recipe = RECIPES[config.network](config, {})
+    for head in getattr(recipe.network, "heads", []):
+        head.reset_parameters()
+    return recipe
 
 
 def last_weights(run_folder):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from raydehaze.config.schema import DataConfig
 from raydehaze.data.feed import Feed, prefetch
+from raydehaze.data.jitter import jitter
 from raydehaze.data.plan import choose_pair, choose_view, rank_samples
 from raydehaze.storage import Location
 
@@ -71,10 +72,29 @@ def test_hazy_and_clear_get_the_same_view(tmp_path, prepare_here):
     assert len({crop.tobytes() for crop in batch["hazy"]}) > 35
 
 
+@given(seeds, st.floats(0.1, 3))
+def test_jitter_keeps_what_was_clear_clear_and_what_was_hazy_hazy(seed, strength):
+    clear = photo(0) // 2
+    hazy = clear.copy()
+    hazy[:, :32] = clear[:, :32] // 2 + 100
+    jitter(hazy, clear, strength, seed)
+    np.testing.assert_array_equal(hazy[:, 32:], clear[:, 32:])
+    assert (hazy[:, :32] > clear[:, :32]).all()
+
+
+def test_jitter_varies_the_light_and_the_haze():
+    pairs = np.full((50, 2, 1, 1, 3), 100, np.uint8)
+    pairs[:, 0] = 150
+    for seed, (hazy, clear) in enumerate(pairs):
+        jitter(hazy, clear, 1, seed)
+    assert pairs[:, 1].std() > 5
+    assert (pairs[:, 0] / pairs[:, 1]).std() > 0.05
+
+
 def test_two_ranks_see_the_samples_of_one(dataset):
     def load(rank, world_size):
-        data = DataConfig(crop=32, zoom=1.5)
-        return Feed(dataset, ("hazy",), data, 3, 5, rank, world_size).load([7])
+        data = DataConfig(crop=32, zoom=1.5, jitter=1)
+        return Feed(dataset, ("hazy", "clear"), data, 3, 5, rank, world_size).load([7])
 
     for rank in (0, 1):
         expected = {name: values[rank::2] for name, values in load(0, 1).items()}

@@ -7,6 +7,7 @@ from torch.nn import functional
 from raydehaze.models.depthwise import DepthwiseConv
 from raydehaze.models.sgdn.blocks import SelectiveKernelAttention
 from raydehaze.models.sgdn.bridge import CrossAttention, enhance_colour
+from raydehaze.models.sgdn.network import Sgdn
 from raydehaze.models.sgdn.phase import PhaseIntegration, from_polar, to_polar
 from raydehaze.training.learner import Learner
 from raydehaze.training.runtime import Runtime
@@ -14,6 +15,7 @@ from raydehaze.workflows.inspect import inspect
 
 ABLATIONS = [
     {},
+    {"model.contrast_path": False},
     *({"model.colour_spaces": spaces} for spaces in ("rgb", "ycbcr", "rgb+hsv", "rgb+yuv")),
     {"model.bridge": False, "model.colour_module": False},
     {"model.bridge": False},
@@ -126,6 +128,17 @@ def test_channel_attention_is_attention_within_each_head():
     expected = (heads[0] @ heads[1].mT * attention.temperature).softmax(-1)
     weights = attention._channel_weights(query, key)[0]
     torch.testing.assert_close(weights, torch.block_diag(*expected))
+
+
+def test_the_contrast_path_starts_as_the_input_and_amplifies_only_edges():
+    network = Sgdn(tiny_config().model)
+    hazy = torch.full((1, 3, 32, 64), 0.6)
+    hazy[..., 32:] = 0.61
+    torch.testing.assert_close(network.predict(hazy), hazy)
+    torch.nn.init.ones_(network.heads[0].bias[3:])
+    row = network.predict(hazy)[0, 0, 16]
+    assert row[32] - row[31] > 0.04
+    torch.testing.assert_close(row[[0, -1]], torch.tensor([0.6, 0.61]))
 
 
 def test_colour_enhancement_is_equations_7_and_8():

@@ -27,6 +27,9 @@ class DataConfig:
         1.0, "Each crop is zoomed in or out by a random factor up to this.", least=1, most=4
     )
     flips: bool = setting(True, "Flip crops and turn them by quarters, at random.")
+    jitter: float = setting(
+        0.0, "How far each pair's haze, exposure and tint vary at random.", least=0, most=3
+    )
 
     def check_crop(self, multiple: int) -> None:
         if self.crop % multiple:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from raydehaze.config.schema import DataConfig
 from raydehaze.data.dataset import DatasetRef, open_dataset
+from raydehaze.data.jitter import jitter
 from raydehaze.data.plan import View, choose_pair, choose_view, rank_samples
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.resize import resize
@@ -57,6 +58,9 @@ class Feed:
                 if name not in batch:
                     batch.setdefault(name, np.empty(shape, np.uint8))
                 _shape_into(batch[name][place], window, view)
+            if self.data.jitter:
+                hazy, clear = batch["hazy"][place], batch["clear"][place]
+                jitter(hazy, clear, self.data.jitter, view.noise_seed)
 
         is_near = [
             dataset.images.is_near(pair.hazy, view.reduction)

@@ -10,6 +10,7 @@ data:
   crop: 96
   working_size: 128
   zoom: 1.35
+  jitter: 1
 train:
   steps: 3000
   lr: 1.5e-3
