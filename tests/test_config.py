@@ -6,10 +6,20 @@ from raydehaze.config.files import parse_overrides, shipped
 from raydehaze.errors import UserError
 from raydehaze.recipes import load_config
 from raydehaze.recipes.reference import reference
+from raydehaze.storage import Location
+from raydehaze.workflows.run_record import RunRecord, identity
 
 
 def typed(*overrides, name="sgdn"):
     return load_config(name, parse_overrides(overrides))
+
+
+def test_a_run_that_is_older_than_a_key_resumes_only_with_its_default(tmp_path):
+    record, config = RunRecord(Location.of(tmp_path)), load_config("sgdn")
+    record.update(identity={k: v for k, v in identity(config).items() if k != "train.optimiser"})
+    record.require_same(identity(config), type(config))
+    with pytest.raises(UserError, match="optimiser was adamw and is now muon"):
+        record.require_same(identity(config) | {"train.optimiser": "muon"}, type(config))
 
 
 def test_the_paper_preset_is_the_papers_recipe():

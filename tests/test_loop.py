@@ -13,6 +13,7 @@ from raydehaze.storage import Location
 from raydehaze.training.checkpoints import Checkpoints
 from raydehaze.training.job import Job
 from raydehaze.training.loop import build_recipe, fit
+from raydehaze.training.muon import Muon
 from raydehaze.training.runtime import Runtime
 from raydehaze.training.schedule import learning_rate
 
@@ -32,6 +33,25 @@ def job(tmp_path, dataset):
 def run(job, runtime=None):
     reports = []
     return fit(job, runtime or Runtime(), reports.append), reports
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 3, 3), (64, 16, 1, 1), (8, 8)])
+def test_muon_steps_as_torchs_does(shape):
+    torch.manual_seed(0)
+    start, gradients = torch.randn(2, *shape), torch.randn(3, 2, *shape)
+    ours, theirs = [each.clone() for each in start], [each.flatten(1).clone() for each in start]
+    optimisers = [
+        Muon(ours, 0.1, 0.2, torch.float32),
+        torch.optim.Muon(theirs, 0.1, 0.2, adjust_lr_fn="match_rms_adamw"),
+    ]
+    for step in gradients:
+        for own, other, gradient in zip(ours, theirs, step, strict=True):
+            own.grad, other.grad = gradient.clone(), gradient.flatten(1).clone()
+        for optimiser in optimisers:
+            optimiser.step()
+    expected = torch.stack(theirs).view_as(start) - start * 0.98**3
+    error = torch.stack(ours) - start * 0.98**3 - expected
+    assert error.norm() < 0.03 * expected.norm()  # Torch's is in bf16.
 
 
 def test_a_short_run_with_a_slow_average_beats_the_hazy_input(job, dataset):

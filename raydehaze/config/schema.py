@@ -46,12 +46,15 @@ class TrainConfig:
     micro_batch: int | None = setting(
         None, "Most samples in one forward pass; gradients accumulate over the rest.", least=1
     )
-    lr: float = setting(4e-4, "Peak learning rate of AdamW.", above=0)
+    optimiser: Literal["adamw", "muon"] = setting(
+        "adamw", "`muon` learns more in a step, at the same `lr`. AdamW keeps the thin layers."
+    )
+    lr: float = setting(4e-4, "Peak learning rate.", above=0)
     final_lr_ratio: float = setting(
         1e-4, "The cosine decay ends at this share of `lr`.", least=0, most=1
     )
     warmup: float = setting(0.0, "Share of the run over which `lr` rises.", least=0, below=1)
-    weight_decay: float = setting(0.0, "AdamW's weight decay.", least=0)
+    weight_decay: float = setting(0.0, "Decoupled weight decay.", least=0)
     clip_norm: float | None = setting(1.0, "Gradients are clipped to this norm.", above=0)
     ema_decay: float = setting(
         0.999, "Decay of the weight average that is validated and shipped.", least=0, below=1

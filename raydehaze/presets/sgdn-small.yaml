@@ -13,6 +13,7 @@ data:
   jitter: 1
 train:
   steps: 3000
+  optimiser: muon
   lr: 1.5e-3
   warmup: 0.02
   ema_decay: 0.995

@@ -16,6 +16,7 @@ from raydehaze.imaging.tensors import to_tensor
 from raydehaze.inference.compute import Compute
 from raydehaze.recipes.base import Recipe
 from raydehaze.training import schedule
+from raydehaze.training.muon import Muon, mixes_channels
 from raydehaze.training.runtime import Runtime
 
 _STEPS_WORTH_COMPILING, _MINUTES_WORTH_COMPILING = 5000, 15
@@ -31,9 +32,7 @@ class Learner:
         self._weights = [p for p in self.network.parameters() if p.requires_grad]
         trained = zip(self.average.parameters(), self.network.parameters(), strict=True)
         self._averages = [mean for mean, weight in trained if weight.requires_grad]
-        self.optimiser = torch.optim.AdamW(
-            self._weights, train.lr, weight_decay=train.weight_decay, fused=True
-        )
+        self._optimisers = _optimisers(self._weights, train, self.compute)
         if _compiles(train, runtime.device):
             torch._dynamo.config.recompile_limit = 64  # Each level's shape counts as one.
             for module in self.network.modules():
@@ -45,7 +44,7 @@ class Learner:
 
     def step(self, batch: Batch, step: int, progress: float) -> dict[str, float] | None:
         """The global batch's loss terms. None, on all ranks, if the step was not finite."""
-        self.optimiser.zero_grad()
+        self.network.zero_grad()
         terms = self._accumulate_gradients(batch)
         norm = nn.utils.clip_grad_norm_(
             self._weights, self.train.clip_norm or torch.inf, foreach=True
@@ -55,8 +54,9 @@ class Learner:
         if not values.isfinite().all():
             return None
         rate = schedule.learning_rate(self.train, progress)
-        self.optimiser.param_groups[0]["lr"] = rate
-        self.optimiser.step()
+        for optimiser in self._optimisers.values():
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.step()
         with torch.no_grad():
             share = 1 - schedule.ema_decay(self.train, step)
             torch._foreach_lerp_(self._averages, self._weights, share)  # type: ignore[arg-type]
@@ -101,7 +101,21 @@ class Learner:
             part.load_state_dict(state[name])
 
     def _parts(self) -> dict[str, Any]:
-        return {"network": self.network, "average": self.average, "optimiser": self.optimiser}
+        return {"network": self.network, "average": self.average, **self._optimisers}
+
+
+def _optimisers(
+    weights: list[nn.Parameter], train: TrainConfig, compute: Compute
+) -> dict[str, torch.optim.Optimizer]:
+    """By their names in a checkpoint."""
+    chosen: dict[str, torch.optim.Optimizer] = {}
+    if train.optimiser == "muon":
+        matrices = [weight for weight in weights if mixes_channels(weight)]
+        weights = [weight for weight in weights if not mixes_channels(weight)]
+        dtype = torch.bfloat16 if compute.bf16 else torch.float32
+        chosen["muon"] = Muon(matrices, train.lr, train.weight_decay, dtype)
+    adamw = torch.optim.AdamW(weights, train.lr, weight_decay=train.weight_decay, fused=True)
+    return chosen | {"optimiser": adamw}
 
 
 def _compiles(train: TrainConfig, device: torch.device) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import raydehaze
-from raydehaze.config.fields import flatten, to_plain
+from raydehaze.config.fields import flatten, to_plain, walk
 from raydehaze.config.schema import Config
 from raydehaze.errors import UserError, abridge
 from raydehaze.storage import Location
@@ -43,8 +43,10 @@ class RunRecord:
     def reload(self) -> None:
         self.values: dict[str, Any] = self._file.read_json() if self._file.is_file() else {}
 
-    def require_same(self, now: dict[str, Any]) -> None:
-        before = self.values.get("identity", now)
+    def require_same(self, now: dict[str, Any], schema: type[Config]) -> None:
+        """A key that is newer than the run had its default then."""
+        defaults = {key: to_plain(field.default) for key, _, field in walk(schema)}
+        before = defaults | self.values.get("identity", now)
         changes = [
             f"{key} was {before[key]} and is now {now[key]}"
             for key in now

@@ -44,7 +44,7 @@ class Workspace:
         self.storage.check_writable()
         self.record = RunRecord(self.folder)
         self._identity = identity(config) | dict(also_fixed)
-        self.record.require_same(self._identity)
+        self.record.require_same(self._identity, type(config))
         self._initial = None if self.record.values else _initial_bundle(config)
         self._client = open_client()
 
@@ -58,7 +58,7 @@ class Workspace:
             with claim_run(self.folder) as claim:
                 self.record.reload()  # Another driver may have had the run until now.
                 fixed = self._identity | {"the data's fingerprint": dataset.fingerprint}
-                self.record.require_same(fixed)
+                self.record.require_same(fixed, type(self.config))
                 start = self.folder / "initial"
                 if self._initial:
                     self._initial.save(start)

@@ -1,0 +1,59 @@
+"""Muon (Jordan et al. 2024): momentum, made orthogonal, and scaled to take AdamW's learning rate.
+
+Torch's own takes no convolutions, works matrix by matrix, and uses bf16 even where that is slow.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+_MOMENTUM, _ITERATIONS = 0.95, 5
+_POLYNOMIAL = (3.4445, -4.775, 2.0315)  # Takes every singular value to near 1.
+_ADAMW_STEP = 0.2  # The usual root mean square of its update.
+_LEAST_CHANNELS = 8
+
+
+def mixes_channels(weight: Tensor) -> bool:
+    """Not a norm, a bias, a depthwise kernel, or a layer next to the pixels."""
+    return weight.ndim > 1 and min(weight.shape[:2]) >= _LEAST_CHANNELS
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(
+        self, weights: Sequence[Tensor], lr: float, weight_decay: float, dtype: torch.dtype
+    ) -> None:
+        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
+        self._dtype, self._by_shape = dtype, defaultdict[torch.Size, list[Tensor]](list)
+        for weight in weights:
+            self._by_shape[weight.shape].append(weight)
+            self.state[weight]["momentum"] = torch.zeros_like(weight)
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        rate, decay = (self.param_groups[0][name] for name in ("lr", "weight_decay"))
+        for shape, weights in self._by_shape.items():
+            gradients = [weight.grad for weight in weights if weight.grad is not None]
+            momenta = [self.state[weight]["momentum"] for weight in weights]
+            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+            ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))  # Nesterov's.
+            updates = _orthogonal(ahead.flatten(2).to(self._dtype)).to(ahead.dtype)
+            size = _ADAMW_STEP * math.sqrt(max(updates.shape[1:]))
+            if decay:
+                torch._foreach_mul_(weights, 1 - rate * decay)
+            torch._foreach_add_(weights, updates.reshape(-1, *shape).unbind(), alpha=-rate * size)
+
+
+def _orthogonal(matrices: Tensor) -> Tensor:
+    """By Newton-Schulz iteration, on a batch."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonal(matrices.mT).mT
+    linear, cubic, quintic = _POLYNOMIAL
+    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-7)
+    for _ in range(_ITERATIONS):
+        gram = matrices @ matrices.mT
+        higher = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrices = torch.baddbmm(matrices, higher, matrices, beta=linear)
+    return matrices
