@@ -17,7 +17,7 @@ from timing import fresh_home, race, verb
 from raydehaze.recipes import load_config
 from raydehaze.tracking.store import open_client
 
-PRESET, WARM_UP_STEPS, STEPS = "sgdn-small", 120, 500
+PRESET, WARM_UP_STEPS, STEPS = "sgdn-small", 120, 400
 BATCH = load_config(PRESET).train.batch_size
 
 

@@ -111,6 +111,9 @@ class Location:
     def is_file(self) -> bool:
         return bool(self._info().is_file)
 
+    def exists(self) -> bool:
+        return bool(self._info().type != fs.FileType.NotFound)
+
     def entry(self) -> FileEntry:
         info = self._info()
         return FileEntry(self.name, info.size, info.mtime_ns)

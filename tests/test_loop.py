@@ -10,6 +10,7 @@ from raydehaze.errors import RunError, UserError
 from raydehaze.evaluation.metrics import mean_scores, score
 from raydehaze.inference.bundle import Bundle
 from raydehaze.storage import Location
+from raydehaze.training import threads
 from raydehaze.training.checkpoints import Checkpoints
 from raydehaze.training.job import Job
 from raydehaze.training.loop import build_recipe, fit
@@ -158,3 +159,19 @@ def test_a_run_that_is_told_to_stop_leaves_a_checkpoint_and_its_curves(job):
     outcome, reports = run(stopped)  # To a tracker that has seen nothing.
     assert outcome.resumed_from == 4
     assert [report.step for report in reports if report.metrics] == list(range(1, 9))
+
+
+def test_threads_follow_the_free_cores_up_to_the_workers_share(monkeypatch):
+    clocks, usual, counts = [0.0, 0.0], torch.get_num_threads(), []
+    monkeypatch.setattr(threads, "_clocks", lambda: tuple(clocks))
+    monkeypatch.setattr(threads, "_SECONDS_BETWEEN_LOOKS", -torch.inf)
+    torch.set_num_threads(3)
+    governor = threads.ThreadGovernor()
+    for free_cores in (1.5, 0.2, 1.8, 8, 1):
+        clocks[:] = clocks[0] + 2, clocks[1] + 2 * free_cores
+        governor.adjust()
+        counts.append(torch.get_num_threads())
+    governor.close()
+    counts.append(torch.get_num_threads())
+    torch.set_num_threads(usual)
+    assert counts == [1, 1, 2, 3, 1, 3]

@@ -38,7 +38,8 @@ class Jobs:
         )
         address = address or next((a for a in from_environment if "://" in a), _DEFAULT_ADDRESS)
         self.address = address if "://" in address else f"http://{address}"
-        logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
+        for chatty in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
+            logging.getLogger(chatty).setLevel(logging.ERROR)
         try:
             # Ray would prefer either variable to the address that it is given.
             with mock.patch.dict(os.environ, RAY_API_SERVER_ADDRESS=self.address):

@@ -74,7 +74,9 @@ def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals or not key.strip():
-            raise UserError(f"'{override}' is not KEY=VALUE, as in train.steps=1000.")
+            raise UserError(
+                f"'{override}' is not KEY=VALUE, as in data.uri=pairs/ or train.steps=1000."
+            )
         values[key.strip()] = Typed(text)
     return values
 

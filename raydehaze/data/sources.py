@@ -41,7 +41,8 @@ def list_images(root: Location, maps_too: bool = False) -> list[FileEntry]:
         raise UserError(f"{root} is a file. Give the folder that holds the images.")
     wanted = is_map if maps_too else is_image
     if not (images := [file for file in root.files() if wanted(file.name)]):
-        raise UserError(f"There are no images in {root}. Check the path.")
+        fault = "holds no images" if root.exists() else "does not exist"
+        raise UserError(f"{root} {fault}. Check the path.")
     return images
 
 

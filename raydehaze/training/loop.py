@@ -1,8 +1,8 @@
 """The one training loop."""
 
-import contextlib
 import itertools
 import time
+from contextlib import closing
 from dataclasses import replace
 
 import torch
@@ -20,6 +20,7 @@ from raydehaze.training.learner import Learner
 from raydehaze.training.meter import Meter
 from raydehaze.training.runtime import Runtime
 from raydehaze.training.schedule import progress_of, validation_due
+from raydehaze.training.threads import ThreadGovernor
 from raydehaze.training.validation import Validator
 
 _MOST_SKIPPED_IN_A_ROW = 20
@@ -57,7 +58,7 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
     data, peers = job.config.data, (runtime.rank, runtime.world_size)
     feed = Feed(job.dataset, recipe.columns, data, train.seed, train.batch_size, *peers)
     stream = prefetch(runtime.batches(feed, position.step, train.steps), _BATCHES_AHEAD)
-    with contextlib.closing(stream), contextlib.closing(journal.checkpoints):
+    with closing(stream), closing(journal.checkpoints), closing(ThreadGovernor()) as threads:
         first = [next(stream)] if progress < 1 else []  # The clock starts with the data.
         batches, origin = itertools.chain(first, stream), time.monotonic() - position.seconds
         told_to_stop, stops = False, 0.0
@@ -67,6 +68,8 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
             meter.batch_arrives()
             step_metrics = learner.step(batch, position.step, progress)
             meter.step_ends(step_metrics)
+            if train.minutes:  # Their number changes the rounding, and a step budget must repeat.
+                threads.adjust()
 
             position.step += 1
             position.skipped_in_a_row = 0 if step_metrics else position.skipped_in_a_row + 1
