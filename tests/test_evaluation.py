@@ -17,8 +17,8 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 import raydehaze
 from raydehaze.data.companions import match_companions
 from raydehaze.errors import UserError
+from raydehaze.evaluation.boxes import Box, average_precisions
 from raydehaze.evaluation.comparison import paired_interval
-from raydehaze.evaluation.detection import Box, average_precisions
 from raydehaze.evaluation.metrics import psnr
 from raydehaze.evaluation.protocols import Protocol
 from raydehaze.imaging.files import decode

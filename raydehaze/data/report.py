@@ -70,9 +70,11 @@ def warnings_in(described: Mapping[str, Any]) -> list[str]:
         for kind, title in _CONCERNS.items()
         if (found := described.get(kind))
     ]
-    if orphans := described["orphans"]:
-        lines.append(f"{len(orphans)} image(s) are in no pair: {abridge(orphans, 3)}")
-    return lines
+    return lines + orphan_warnings(described["orphans"])
+
+
+def orphan_warnings(orphans: Sequence[str]) -> list[str]:
+    return [f"{len(orphans)} image(s) are in no pair: {abridge(orphans, 3)}"] if orphans else []
 
 
 def _faulty_pairs(pairs: Sequence[Pair], measures: _Measures) -> Iterator[tuple[str, Pair, str]]:

@@ -1,39 +1,19 @@
-"""Whether dehazing helps a detector: mAP at IoU 0.5, as in SGDN's Table 7."""
+"""An object detector from `transformers`, to see whether dehazing helps it."""
 
-import contextlib
 import functools
-import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
-from xml.etree import ElementTree
 
 import torch
 
-from raydehaze.data.companions import match_companions
 from raydehaze.errors import UserError, abridge
+from raydehaze.evaluation.boxes import Box, common_name
 from raydehaze.extras import import_extra, import_transformers
 from raydehaze.imaging.files import Pixels
 from raydehaze.inference.compute import Compute
-from raydehaze.storage import Location, is_hidden
 
 _LEAST_SCORE = 0.01
-_COCO_NAMES = {
-    "motorbike": "motorcycle",
-    "aeroplane": "airplane",
-    "diningtable": "dining table",
-    "pottedplant": "potted plant",
-    "sofa": "couch",
-    "tvmonitor": "tv",
-}
-
-
-@dataclass(frozen=True)
-class Box:
-    label: str
-    corners: Sequence[float]  # Left, top, right and bottom, in pixels from 0.
-    score: float = 1.0
-    is_difficult: bool = False  # Neither finding it nor missing it counts.
 
 
 @dataclass(frozen=True)
@@ -42,7 +22,7 @@ class Detector:
     device: str
 
     def require_labels(self, truth: Mapping[str, list[Box]]) -> None:
-        known = set(map(_common_name, _load(self.name, "cpu")[1].config.id2label.values()))
+        known = set(map(common_name, _load(self.name, "cpu")[1].config.id2label.values()))
         if unknown := sorted({box.label for boxes in truth.values() for box in boxes} - known):
             raise UserError(f"The detector '{self.name}' has no class {abridge(unknown)}.")
 
@@ -53,7 +33,7 @@ class Detector:
         outputs = model(**inputs.to(model.device))
         [found] = processor.post_process_object_detection(outputs, _LEAST_SCORE, [pixels.shape[:2]])
         rows = zip(*(found[key].tolist() for key in ("labels", "boxes", "scores")), strict=True)
-        return [Box(_common_name(model.config.id2label[label]), *rest) for label, *rest in rows]
+        return [Box(common_name(model.config.id2label[label]), *rest) for label, *rest in rows]
 
 
 @functools.lru_cache(1)
@@ -67,73 +47,3 @@ def _load(name: str, device: str) -> tuple[Any, Any]:
         reason = str(error).strip().partition("\n")[0]
         raise UserError(f"The detector '{name}' cannot be loaded: {reason}") from None
     return processor, model.to(device).eval()
-
-
-def _common_name(label: str) -> str:
-    return _COCO_NAMES.get(label := label.strip().lower(), label)
-
-
-def read_boxes(folder: Location, names: Sequence[str]) -> dict[str, list[Box]]:
-    """From a Pascal VOC file for each image, anywhere beneath the folder."""
-    files = [
-        f.name for f in folder.files() if f.name.lower().endswith(".xml") and not is_hidden(f.name)
-    ]
-    found = match_companions(names, files, f"{folder} (for --boxes)")
-    return {name: _read_voc(folder / file) for name, file in found.items()}
-
-
-def _read_voc(file: Location) -> list[Box]:
-    try:
-        boxes = []
-        for each in ElementTree.fromstring(file.read()).findall("object"):
-            keys = ("xmin", "ymin", "xmax", "ymax")
-            left, top, right, bottom = (float(each.findtext(f"bndbox/{key}", "")) for key in keys)
-            is_difficult = each.findtext("difficult", "").strip() == "1"
-            corners = left - 1, top - 1, right, bottom  # VOC counts from 1, and includes both ends.
-            boxes.append(Box(_common_name(each.findtext("name", "")), corners, 1, is_difficult))
-    except (ElementTree.ParseError, ValueError) as error:
-        raise UserError(f"{file} is not a Pascal VOC annotation: {error}") from None
-    return boxes
-
-
-def average_precisions(truth: Sequence[list[Box]], found: Sequence[list[Box]]) -> dict[str, float]:
-    """By class, from pycocotools. Both have an entry for each image."""
-    labels = sorted({box.label for boxes in truth for box in boxes if not box.is_difficult})
-    if not labels:
-        raise UserError("The annotations hold no boxes.")
-    with contextlib.redirect_stdout(io.StringIO()):
-        sets = (_as_coco(each, labels) for each in (truth, found))
-        evaluation = import_extra("pycocotools.cocoeval", "detection").COCOeval(*sets, "bbox")
-        settings = evaluation.params
-        settings.iouThrs, settings.maxDets = settings.iouThrs[:1], [100]
-        settings.areaRng, settings.areaRngLbl = settings.areaRng[:1], ["all"]
-        evaluation.evaluate()
-        evaluation.accumulate()
-    precisions = evaluation.eval["precision"][0, :, :, 0, 0].mean(0)
-    return dict(zip(labels, precisions.tolist(), strict=True))
-
-
-def _as_coco(images: Sequence[list[Box]], labels: list[str]) -> Any:
-    annotations: list[dict[str, Any]] = []
-    for number, boxes in enumerate(images):
-        for box in (box for box in boxes if box.label in labels):
-            left, top, right, bottom = box.corners
-            annotations.append(
-                {
-                    "id": len(annotations) + 1,
-                    "image_id": number,
-                    "category_id": labels.index(box.label),
-                    "bbox": [left, top, right - left, bottom - top],
-                    "area": (right - left) * (bottom - top),
-                    "iscrowd": int(box.is_difficult),
-                    "score": box.score,
-                }
-            )
-    coco = import_extra("pycocotools.coco", "detection").COCO()
-    coco.dataset = {
-        "images": [{"id": number} for number in range(len(images))],
-        "categories": [{"id": number} for number in range(len(labels))],
-        "annotations": annotations,
-    }
-    coco.createIndex()
-    return coco

@@ -10,12 +10,13 @@ import numpy as np
 
 from raydehaze.data.dataset import SPLITS, DatasetRef, Pair, open_dataset, read_dataset_manifest
 from raydehaze.data.loading import read_match
-from raydehaze.data.report import warnings_in
+from raydehaze.data.report import orphan_warnings
 from raydehaze.data.sources import Source
 from raydehaze.errors import UserError, abridge, suggest
 from raydehaze.evaluation import comparison, report
+from raydehaze.evaluation.boxes import Box, average_precisions, read_boxes
 from raydehaze.evaluation.cost import count_macs, count_parameters
-from raydehaze.evaluation.detection import Box, Detector, average_precisions, read_boxes
+from raydehaze.evaluation.detection import Detector
 from raydehaze.evaluation.outputs import OutputFolder
 from raydehaze.evaluation.protocols import Protocol
 from raydehaze.evaluation.scoring import Contender, Item, Scored, Scorer
@@ -164,10 +165,10 @@ def _row(
 def _left_out(data: DatasetRef | Source) -> list[str]:
     """A partial download would otherwise give a wrong benchmark mean without a word."""
     if isinstance(data, Source):
-        return warnings_in({"orphans": data.pairing.orphans})
+        return orphan_warnings(data.pairing.orphans)
     manifest = read_dataset_manifest(data.folder)
     skipped = [f"Skipped: {abridge(manifest['skipped'], 3)}"] if manifest["skipped"] else []
-    return warnings_in(manifest) + skipped
+    return orphan_warnings(manifest["orphans"]) + skipped
 
 
 def _warnings(rows: list[dict[str, Any]]) -> list[str]:
