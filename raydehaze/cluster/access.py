@@ -14,6 +14,8 @@ from raydehaze.storage import Location
 T = TypeVar("T")
 R = TypeVar("R")
 
+_ANSWER_SECONDS = 300  # A task for a node that has gone may wait for ever.
+
 
 def require_access(files: Sequence[Location], results: Location | None) -> None:
     """Every node must see `files`, and write to the very folder `results` that this one does."""
@@ -64,7 +66,7 @@ def _probe(files: Sequence[Location], results: Location | None) -> str | None:
 
 def _fault(answer: ray.ObjectRef) -> str | None:
     try:
-        return ray.get(answer)
+        return ray.get(answer, timeout=_ANSWER_SECONDS)
     except (ray.exceptions.RayTaskError, ray.exceptions.RaySystemError) as error:
         cause = str(error).strip().splitlines()[-1]
         return f"raydehaze does not run ({cause}). Install it there, or use raydehaze submit."

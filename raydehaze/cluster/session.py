@@ -80,7 +80,6 @@ def _embedded() -> Iterator[None]:
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
         "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
         "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
-        "RAY_worker_niceness": "0",  # At Ray's 15, any other program starves the training.
         # A thread that spins for OpenMP's usual 300,000 keeps the one that it awaits off the core.
         "GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "10000"),
     }
@@ -92,7 +91,10 @@ def _embedded() -> Iterator[None]:
     ):
         try:
             # Even with the dashboard off, its process asks three clouds' metadata addresses.
-            with mock.patch.object(node.Node, "start_api_server"):
+            with (
+                mock.patch.object(node.Node, "start_api_server"),
+                mock.patch.object(node.Node, "start_log_monitor"),  # Nothing would read it.
+            ):
                 ray.init(
                     "local",
                     num_cpus=cores() + 1,  # Training workers share the extra one.

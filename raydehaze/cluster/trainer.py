@@ -106,6 +106,8 @@ def _trainer(job: Job, workers: Workers, sender: Sender) -> _Trainer:
         run_config=ray.train.RunConfig(
             name=f"{job.folder.name}-{uuid.uuid4().hex[:8]}",
             failure_config=ray.train.FailureConfig(job.config.cluster.max_failures),
+            # Ray's other processes keep its 15, or each of their timers would hold up a step.
+            worker_runtime_env={"env_vars": {"RAY_worker_niceness": "0"}},
             **scratch_storage(),
         ),
     )
