@@ -78,6 +78,17 @@ def to_plain(value: Any) -> Any:
     return [to_plain(item) for item in value] if isinstance(value, tuple) else value
 
 
+def defaults_of(schema: Any) -> dict[str, Any]:
+    return {key: to_plain(field.default) for key, _, field in walk(schema)}
+
+
+def without_defaults(settings: Any) -> dict[str, Any]:
+    """What to name stored work by, so that a new key does not rename it."""
+    defaults = defaults_of(type(settings))
+    values = flatten(to_plain(settings))
+    return {key: value for key, value in values.items() if value != defaults[key]}
+
+
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat = {}
     for name, value in values.items():

@@ -21,6 +21,8 @@ from raydehaze.models.base import Model
 # An image above full HD is run at the second size, at which fp32 too stays under 4 GB.
 MOST_NETWORK_PIXELS, SHRUNKEN_PIXELS = 1920 * 1088, 1 << 20
 REALTIME_SIZE = 256
+# Raised when stored models come to give other pictures, so that old results are not mixed in.
+ROUTE_VERSION = 2
 
 
 class Dehazer:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from raydehaze.errors import UserError
 from raydehaze.inference.bundle import Bundle, hash_weights
 from raydehaze.inference.compute import Compute
-from raydehaze.inference.dehazer import Dehazer
+from raydehaze.inference.dehazer import ROUTE_VERSION, Dehazer
 from raydehaze.storage import digest
 
 _placing = threading.Lock()
@@ -40,4 +40,4 @@ class PortableModel:
         """Equal for two only if they give the same pictures."""
         bundle = self.bundle
         settings = bundle.network, bundle.working_size, self.precision, self.realtime
-        return digest([hash_weights(bundle.model), settings])
+        return digest([hash_weights(bundle.model), settings, ROUTE_VERSION])

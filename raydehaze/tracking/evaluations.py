@@ -9,6 +9,7 @@ from typing import Any
 from mlflow import MlflowClient
 
 from raydehaze.evaluation.metrics import METRICS
+from raydehaze.inference.dehazer import ROUTE_VERSION
 from raydehaze.storage import digest
 from raydehaze.tracking.card import with_test_scores
 from raydehaze.tracking.registry import split_version
@@ -36,7 +37,7 @@ def log_evaluation(result: Mapping[str, Any], files: Mapping[str, bytes]) -> str
             scores = {key: row[key] for key in (*METRICS, "map") if row.get(key) is not None}
             run.log_metrics({f"{name}/v{version}/{key}": scores[key] for key in scores}, 0)
             record = setting | scores | {"images": row["images"], "seen": len(row["seen"] or [])}
-            key = _TAG + digest([result["data_key"], result["protocol"]])[:8]
+            key = _TAG + digest([result["data_key"], result["protocol"], ROUTE_VERSION])[:8]
             client.set_model_version_tag(
                 name, version, key, json.dumps(record | {"run_id": run.id})
             )

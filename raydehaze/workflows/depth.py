@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from raydehaze.cluster.resources import plan_workers
 from raydehaze.cluster.tasks import run_tasks
-from raydehaze.config.fields import to_plain
+from raydehaze.config.fields import without_defaults
 from raydehaze.config.schema import Config
 from raydehaze.data import layers
 from raydehaze.data.dataset import DatasetRef, read_dataset_manifest
@@ -58,7 +58,7 @@ class DepthPipeline:
     def _fine_tuned(self, job: Job, run: TrackedRun) -> Location:
         labelled, start = self._teach(job.dataset)
         config = estimator_config(self.config, self.config.depth, self.teacher)
-        settings = [to_plain(part) for part in (config.model, config.data, config.train)]
+        settings = [without_defaults(part) for part in (config.model, config.data, config.train)]
         folder = self.shared / f"estimator-{digest([labelled.layers[0][1].name, settings])}"
         if (folder / _SUMMARY).is_file():
             console.print("Reusing the depth estimator.")

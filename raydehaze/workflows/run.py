@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from raydehaze.cluster.scope import cluster_scope
-from raydehaze.config.fields import Typed, convert, flatten, to_plain
+from raydehaze.config.fields import Typed, convert, flatten, without_defaults
 from raydehaze.data.sources import is_table, scan
 from raydehaze.errors import UserError, suggest
 from raydehaze.inference.baselines import BASELINES
@@ -59,7 +59,7 @@ def _lookup(known: Mapping[str, Any], reference: str) -> Any:
 def _run_stage(pipeline: str, stage: Stage, folder: Location) -> tuple[dict[str, Any], bool]:
     arguments = settings = _typed(stage)
     if stage.verb == "train":
-        settings = flatten(to_plain(load_config(arguments["config"], arguments["overrides"])))
+        settings = without_defaults(load_config(arguments["config"], arguments["overrides"]))
     key = digest([stage.verb, settings, _stamps(settings, _INPUTS), tracking_uri()])
     record = folder / ".finished" / f"{stage.name}-{key}.json"
     if record.is_file():
@@ -68,7 +68,7 @@ def _run_stage(pipeline: str, stage: Stage, folder: Location) -> tuple[dict[str,
             console.print(f"{stage.name}: up to date")
             return finished["result"], True
     console.print(f"{stage.name}: running")
-    if stage.verb == "train" and not settings["run.name"]:  # So that a rerun resumes it.
+    if stage.verb == "train" and not settings.get("run.name"):  # So that a rerun resumes it.
         arguments["overrides"]["run.name"] = safe_name(f"{pipeline}-{stage.name}", key)
     result = workflow(stage.verb)(**arguments)
     if not result.get("failed") and stage.verb not in _ALWAYS_RUN:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import raydehaze
-from raydehaze.config.fields import flatten, to_plain, walk
+from raydehaze.config.fields import defaults_of, flatten, to_plain
 from raydehaze.config.schema import Config
 from raydehaze.errors import UserError, abridge
 from raydehaze.storage import Location
@@ -45,8 +45,7 @@ class RunRecord:
 
     def require_same(self, now: dict[str, Any], schema: type[Config]) -> None:
         """A key that is newer than the run had its default then."""
-        defaults = {key: to_plain(field.default) for key, _, field in walk(schema)}
-        before = defaults | self.values.get("identity", now)
+        before = defaults_of(schema) | self.values.get("identity", now)
         changes = [
             f"{key} was {before[key]} and is now {now[key]}"
             for key in now

@@ -10,7 +10,7 @@ import yaml
 from raydehaze.cluster import study
 from raydehaze.cluster.resources import plan_trials
 from raydehaze.cluster.tuner import run_search
-from raydehaze.config.fields import to_plain
+from raydehaze.config.fields import to_plain, without_defaults
 from raydehaze.config.space import read_space
 from raydehaze.errors import RunError
 from raydehaze.storage import digest
@@ -33,7 +33,8 @@ def tune(space: str, overrides: Mapping[str, Any] | None = None) -> dict[str, An
     base, search, fixed = subject.base, subject.space.search, subject.fixed()
     subject.propose([Trial(0, subject.base_params())])  # Refuses a space with nothing valid.
     # Named by what it is, so that the same command finds it again.
-    key = digest([identity(base), fixed, search.seed, data_location(base).stamp()])
+    chosen = {k: v for k, v in without_defaults(base).items() if k in identity(base)}
+    key = digest([chosen, fixed, search.seed, data_location(base).stamp()])
     name = base.run.name or safe_name(subject.space.name, key)
     workspace = Workspace(replace(base, run=replace(base.run, name=name)), "searches", fixed)
     store, record = TrialStore(workspace.folder), workspace.record
