@@ -22,6 +22,7 @@ TINY_SGDN = TINY_RUN | {
     "model.encoder_depths": [1, 0, 0, 1],
     "model.decoder_depths": [0, 1, 0, 0],
 }
+AS_IN_THE_PAPER = {"model.contrast_path": False, "train.optimiser": "adamw", "data.jitter": 0}
 TINY_HARMO = TINY_RUN | {
     "model.width": 8,
     "model.groups": 2,

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import photo, random_batch, seeded_recipe, tiny_config, tiny_harmo
+from helpers import AS_IN_THE_PAPER, photo, random_batch, seeded_recipe, tiny_config, tiny_harmo
 
 import raydehaze
 from raydehaze.evaluation.metrics import psnr
@@ -14,10 +14,15 @@ from raydehaze.training.runtime import Runtime
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
-@pytest.mark.parametrize("make_config", [tiny_config, tiny_harmo])
+@pytest.mark.parametrize(
+    ("make_config", "settings"),
+    [(tiny_config, AS_IN_THE_PAPER), (tiny_config, {}), (tiny_harmo, {})],
+)
 @pytest.mark.parametrize("compiled", [False, True])
-def test_trained_on_a_gpu_it_gives_the_same_picture_on_a_cpu(make_config, compiled, tmp_path):
-    config = make_config({"train.precision": "auto", "train.compile": compiled})
+def test_trained_on_a_gpu_it_gives_the_same_picture_on_a_cpu(
+    make_config, settings, compiled, tmp_path
+):
+    config = make_config(settings | {"train.precision": "auto", "train.compile": compiled})
     recipe = seeded_recipe(config)
     learner = Learner(recipe, config.train, Runtime("cuda"))
     losses = [learner.step(random_batch(), step, 0.1)["loss/total"] for step in range(10)]

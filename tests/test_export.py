@@ -1,7 +1,7 @@
 import onnxruntime
 import pytest
 import torch
-from helpers import hazed, photo, seeded_recipe, tiny_config, tiny_harmo
+from helpers import AS_IN_THE_PAPER, hazed, photo, seeded_recipe, tiny_config, tiny_harmo
 
 import raydehaze
 from raydehaze.errors import RunError, UserError
@@ -23,8 +23,13 @@ def save(config, folder, working_size):
 
 @pytest.mark.parametrize(
     ("config", "working_size"),
-    [(tiny_config(), None), (tiny_harmo({"sampler.eta": 0.5, "model.multipliers": [1, 1, 2]}), 48)],
-    ids=["sgdn", "harmo"],
+    [
+        pytest.param(tiny_config(AS_IN_THE_PAPER), None, id="sgdn", marks=pytest.mark.slow),
+        pytest.param(tiny_config(), None, id="sgdn-small"),
+        pytest.param(
+            tiny_harmo({"sampler.eta": 0.5, "model.multipliers": [1, 1, 2]}), 48, id="harmo"
+        ),
+    ],
 )
 def test_onnx_runtime_agrees_at_sizes_that_the_export_never_saw(tmp_path, config, working_size):
     model, out = save(config, tmp_path / "model", working_size), str(tmp_path / "model.onnx")

@@ -1,9 +1,17 @@
 import math
+import socket
 from dataclasses import replace
 
 import pytest
 import torch
-from helpers import as_vector, last_weights, tiny_config
+from helpers import (
+    AS_IN_THE_PAPER,
+    as_vector,
+    last_weights,
+    random_batch,
+    seeded_recipe,
+    tiny_config,
+)
 
 from raydehaze.data.dataset import Dataset
 from raydehaze.errors import RunError, UserError
@@ -13,6 +21,7 @@ from raydehaze.storage import Location
 from raydehaze.training import threads
 from raydehaze.training.checkpoints import Checkpoints
 from raydehaze.training.job import Job
+from raydehaze.training.learner import Learner
 from raydehaze.training.loop import build_recipe, fit
 from raydehaze.training.muon import Muon
 from raydehaze.training.runtime import Runtime
@@ -55,6 +64,21 @@ def test_muon_steps_as_torchs_does(shape):
     assert error.norm() < 0.03 * expected.norm()  # Torch's is in bf16.
 
 
+def train_as_rank(rank, folder):
+    torch.distributed.init_process_group("gloo", f"file://{folder}/group", rank=rank, world_size=2)
+    config = tiny_config({"train.precision": ("fp32", "bf16")[rank]})
+    learner = Learner(seeded_recipe(config), config.train, Runtime())
+    for step in range(3):
+        learner.step(random_batch(), step, 0.1)
+    first, second = learner.runtime.gather([as_vector(learner.network.state_dict())])
+    assert torch.equal(first, second)
+
+
+def test_workers_that_round_differently_keep_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
+    torch.multiprocessing.spawn(train_as_rank, (tmp_path,), nprocs=2)
+
+
 def test_a_short_run_with_a_slow_average_beats_the_hazy_input(job, dataset):
     settings = {"train.steps": 60, "train.ema_decay": 0.9999, "train.lr": 4e-3}
     outcome, reports = run(job("run", settings))
@@ -64,8 +88,9 @@ def test_a_short_run_with_a_slow_average_beats_the_hazy_input(job, dataset):
     assert set(reports[-1].metrics) >= {"loss/l1", "loss/ssim", "loss/fourier", "data_wait_share"}
 
 
-def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(job):
-    settings = {"train.steps": 10, "train.checkpoint_every": 5}
+@pytest.mark.parametrize("recipe", [{}, AS_IN_THE_PAPER], ids=["small", "paper"])
+def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(job, recipe):
+    settings = recipe | {"train.steps": 10, "train.checkpoint_every": 5}
     run(whole := job("whole", settings))
 
     def kill(report):
@@ -167,7 +192,7 @@ def test_threads_follow_the_free_cores_up_to_the_workers_share(monkeypatch):
     monkeypatch.setattr(threads, "_SECONDS_BETWEEN_LOOKS", -torch.inf)
     torch.set_num_threads(3)
     governor = threads.ThreadGovernor()
-    for free_cores in (1.5, 0.2, 1.8, 8, 1):
+    for free_cores in (1.4, 0.2, 1.8, 8, 1):
         clocks[:] = clocks[0] + 2, clocks[1] + 2 * free_cores
         governor.adjust()
         counts.append(torch.get_num_threads())

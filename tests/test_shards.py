@@ -55,14 +55,15 @@ def test_a_shrunken_window_is_block_means_with_or_without_the_cache(ending, tmp_
     for role in ("hazy", "clear"):
         write_image(root / f"{role}/1.{ending}", photo(len(role), 311, 403))
     ref, window = prepare_here(root), Window(40, 60, 63, 74)  # It reaches the far edges.
-    plain, cached = Dataset(ref), Dataset(replace(ref, cache=CacheSettings(tmp_path / "cache", 1)))
+    cache = CacheSettings(tmp_path / "cache", 1e-4)  # Too small for one image at full size.
+    plain, cached = Dataset(ref), Dataset(replace(ref, cache=cache))
     pair = plain.pairs[0]
     blocks = plain.read(pair)["hazy"][120:309, 180:402].reshape(63, 3, 74, 3, 3)
     expected = plain.read(pair, ["hazy"], window, 3)["hazy"]
     np.testing.assert_allclose(expected, blocks.mean((1, 3)), atol=0.6)
     np.testing.assert_array_equal(cached.read(pair, ["hazy"], window, 3)["hazy"], expected)
     (ref.folder / "shards").delete()
-    again = Dataset(replace(ref, cache=CacheSettings(tmp_path / "cache", 1)))
+    again = Dataset(replace(ref, cache=cache))
     np.testing.assert_array_equal(again.read(pair, ["hazy"], window, 3)["hazy"], expected)
 
 

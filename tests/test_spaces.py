@@ -59,10 +59,10 @@ def test_the_search_learns_from_its_history_and_finds_what_matters(tmp_path):
 
 
 def test_a_small_space_is_tried_once_each_without_its_invalid_points(tmp_path):
-    space = "{model.width: [8, 12, 16], model.encoder_depths: [[1, 1, 1, 1], [2, 1, 1, 1]]}"
+    space = "{model.width: [8, 12, 16], model.encoder_depths: [[0, 1, 1, 1], [2, 1, 1, 1]]}"
     trials = explore(written_subject(tmp_path, space), 20)
     tried = sorted((t.params["model.width"], t.params["model.encoder_depths"][0]) for t in trials)
-    assert tried == [(8, 1), (8, 2), (16, 1), (16, 2)]
+    assert tried == [(8, 0), (8, 2), (16, 0), (16, 2)]
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,8 @@ class TileCache:
     def __init__(self, settings: CacheSettings, index: Location, shapes: NDArray[np.int32]) -> None:
         self._folder, self._shapes = settings.folder / digest([index, index.stamp()]), shapes
         # A fixed part of the images: under random reads, evicting one for another gains nothing.
-        sizes = shapes.prod(1, dtype=np.int64).cumsum() * _TILED_SHARE
-        self._most_rows = int(np.searchsorted(sizes, settings.gigabytes * 1e9))
+        self._bytes_up_to = shapes.prod(1, dtype=np.int64).cumsum() * _TILED_SHARE
+        self._most_bytes = settings.gigabytes * 1e9
         self._folder.mkdir(parents=True, exist_ok=True)
         self._folder.touch()
         for other in settings.folder.iterdir():
@@ -48,8 +48,8 @@ class TileCache:
     def has(self, row: int, reduction: int) -> bool:
         return os.path.exists(self._path(row, reduction))
 
-    def has_room(self, row: int) -> bool:
-        if row >= self._most_rows:
+    def has_room(self, row: int, reduction: int) -> bool:
+        if self._bytes_up_to[row] / reduction**2 > self._most_bytes:
             return False
         disk = shutil.disk_usage(self._folder.parent)
         return disk.free > min(_LEAST_FREE_SHARE * (disk.used + disk.free), _ENOUGH_FREE_BYTES)

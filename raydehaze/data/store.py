@@ -54,7 +54,7 @@ class ImageStore:
         offsets = self._offsets(row)
         is_ready = len(offsets) and reduction == 1  # Stored just as the cache would hold it.
         if self._cache and (self._is_remote or not is_ready):
-            if not self._cache.has(row, reduction) and self._cache.has_room(row):
+            if not self._cache.has(row, reduction) and self._cache.has_room(row, reduction):
                 tiles = (self.file(name), offsets) if is_ready else self._as_tiles(name, reduction)
                 self._cache.add(row, reduction, *tiles)
             if (cached := self._cache.read(row, reduction, window)) is not None:

@@ -57,6 +57,8 @@ class Learner:
         for optimiser in self._optimisers.values():
             optimiser.param_groups[0]["lr"] = rate
             optimiser.step()
+        if muon := self._optimisers.get("muon"):  # Its products round by each worker's hardware.
+            self.runtime.copy_from_leader(muon.param_groups[0]["params"])
         with torch.no_grad():
             share = 1 - schedule.ema_decay(self.train, step)
             torch._foreach_lerp_(self._averages, self._weights, share)  # type: ignore[arg-type]

@@ -6,6 +6,7 @@ Torch's own takes no convolutions, works matrix by matrix, and uses bf16 even wh
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -35,7 +36,7 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         rate, decay = (self.param_groups[0][name] for name in ("lr", "weight_decay"))
         for shape, weights in self._by_shape.items():
-            gradients = [weight.grad for weight in weights if weight.grad is not None]
+            gradients = cast(list[Tensor], [weight.grad for weight in weights])
             momenta = [self.state[weight]["momentum"] for weight in weights]
             torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
             ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))  # Nesterov's.

@@ -38,6 +38,14 @@ class Runtime:
         own = torch.tensor(values, dtype=torch.double, device=self.device)
         return self.sum(own * (self.rank == 0)).tolist()
 
+    @torch.no_grad()
+    def copy_from_leader(self, tensors: list[Tensor]) -> None:
+        if self.world_size > 1:
+            distributed.broadcast(flat := torch.cat([each.flatten() for each in tensors]), 0)
+            parts = flat.split([each.numel() for each in tensors])
+            for tensor, part in zip(tensors, parts, strict=True):
+                tensor.copy_(part.view(tensor.shape))
+
     def gather(self, items: list[T]) -> list[T]:
         if self.world_size == 1:
             return items

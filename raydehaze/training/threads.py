@@ -3,13 +3,13 @@
 They wait for one another thousands of times in a step, so one too many makes it far slower.
 """
 
+import os
 import time
 
 import psutil
 import torch
 
 _SECONDS_BETWEEN_LOOKS = 2
-_TOLERATED = 0.3  # The share of a core that the feed and the like may take from a thread.
 
 
 class ThreadGovernor:
@@ -20,7 +20,7 @@ class ThreadGovernor:
         if time.monotonic() - self._last[0] >= _SECONDS_BETWEEN_LOOKS:
             before, self._last = self._last, _clocks()
             cores = (self._last[1] - before[1]) / (self._last[0] - before[0])
-            torch.set_num_threads(max(1, min(self._most, int(cores + _TOLERATED))))
+            torch.set_num_threads(max(1, min(self._most, round(cores))))
 
     def close(self) -> None:
         torch.set_num_threads(self._most)
@@ -28,4 +28,6 @@ class ThreadGovernor:
 
 def _clocks() -> tuple[float, float]:
     """The time, and the CPU time that was ours or nobody's."""
-    return time.monotonic(), time.process_time() + psutil.cpu_times().idle
+    now, spent = time.monotonic(), psutil.cpu_times()  # Zeros, in some sandboxes.
+    by_others = spent.user + spent.nice + spent.system - time.process_time()
+    return now, now * (os.cpu_count() or 1) - by_others
