@@ -7,6 +7,7 @@ import sys
 from rows import at_least
 
 import raydehaze
+from raydehaze.data.loading import read_match
 from raydehaze.data.sources import scan
 from raydehaze.evaluation.metrics import psnr
 from raydehaze.storage import Location
@@ -21,7 +22,7 @@ def main() -> bool:
     fast, exact = (raydehaze.load(options.model, precision=each) for each in ("auto", "fp32"))
     source = scan(Location.of(options.pairs))
     part = (slice(options.side),) * 2
-    images = (source.read(match)["hazy"][part] for match in source.pairing.matches)
+    images = (read_match(match, source.files)["hazy"][part] for match in source.pairing.matches)
     scores = [psnr(fast(hazy), exact(hazy)) for hazy in images]
     label = f"{fast.compute} against fp32, the worst of {len(scores)} images"
     return at_least(f"{label} (mean {statistics.mean(scores):.1f})", min(scores), 50, " dB")

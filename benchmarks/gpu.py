@@ -7,6 +7,7 @@ import argparse
 import sys
 import tempfile
 from functools import partial
+from unittest import mock
 
 import harmo_speed
 import sgdn_speed
@@ -74,7 +75,8 @@ def realtime_rows(repeats: int) -> list[bool]:
 def training_rows(preset: str, pairs: str, settings: dict[str, object]) -> bool:
     config, reports = load_config(preset, TRAINED[preset] | settings), list[Report]()
     with tempfile.TemporaryDirectory() as scratch:
-        shards = Location.of(prepare(f"{pairs}/train", f"{scratch}/shards")["dataset"])
+        with mock.patch("raydehaze.workflows.prepare.BYTES_WORTH_RAY", torch.inf):
+            shards = Location.of(prepare(f"{pairs}/train", f"{scratch}/shards")["dataset"])
         job = Job(config, DatasetRef.at(shards), Location.of(scratch) / "run")
         outcome = fit(job, Runtime(COMPUTE.device), reports.append)
         dehaze = load_dehazer(outcome.best.uri)
@@ -101,6 +103,7 @@ def main() -> bool:
         each for rows in (sgdn_rows, harmo_rows, realtime_rows) for each in rows(options.repeats)
     ]
     settings = {"train.minutes": options.minutes, "train.validate_every": None}
+    settings["train.compile"] = on_gpu  # As a long run would.
     met += [training_rows(preset, options.pairs, settings) for preset in TRAINED if options.pairs]
     return all(met)
 

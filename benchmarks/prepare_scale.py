@@ -9,7 +9,7 @@ from pathlib import Path
 
 from generated import clear_photos, write_pairs
 from rows import at_most
-from timing import watch
+from timing import PROGRAM, watch
 
 from raydehaze.data.pairing import pair_files
 from raydehaze.storage import Location
@@ -47,7 +47,7 @@ def main() -> None:
     for pairs in (1000, 10_000):
         source = write_pairs(photos, arguments.scratch / f"pairs-{pairs}", SIZE, pairs // 10, 10)
         out = arguments.scratch / "shards"
-        runs.append(watch([sys.executable, "-m", "raydehaze", "prepare", source, "--out", out]))
+        runs.append(watch([*PROGRAM, "prepare", source, "--out", out]))
         print(f"{pairs} pairs: {runs[-1].seconds:.1f} s, {runs[-1].gigabytes:.2f} GB at most")
         met.append(
             at_most("  Bytes, against the source's", size_of(out) / size_of(source), 2.5, "x")

@@ -50,6 +50,7 @@ def our_step(batch: int, preset: str = "sgdn") -> Work:
     config = load_config(preset, {"train.batch_size": batch})
     learner = Learner(SupervisedRecipe(config, {}), config.train, Runtime(COMPUTE.device))
     _AS_IN_THE_LOOP.enter_context(reusing_freed_memory())
+    torch.backends.cudnn.benchmark = True
     return partial(learner.step, random_batch(batch, config.data.crop), 0, 0.1)
 
 
@@ -67,6 +68,7 @@ def peer_step(peer: str | None, batch: int) -> Work:
     config, network, pixels = load_config("sgdn"), _peer_network(peer), random_batch(batch)
     optimiser = torch.optim.AdamW(network.parameters(), config.train.lr, weight_decay=0)
     recipe = SupervisedRecipe(config, {})
+    torch.backends.cudnn.benchmark = True
     images = {k: to_tensor(pixels[k], COMPUTE.device).contiguous() for k in ("hazy", "clear")}
 
     def step() -> None:

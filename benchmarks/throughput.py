@@ -5,34 +5,40 @@ MinIO runs on the same cores. `sgdn-small` is the hardest case, because its step
 
 import argparse
 import os
-import statistics
 import sys
-from functools import partial
 
 from rows import at_least
 from sandbox import BUCKET, Sandbox
 from sgdn_speed import our_step
-from timing import fresh_home, race, verb
+from timing import Work, fresh_home, race, verb
 
 from raydehaze.recipes import load_config
 from raydehaze.tracking.store import open_client
 
-PRESET, WARM_UP_STEPS, STEPS = "sgdn-small", 120, 400
+PRESET, WARM_UP_STEPS, STEPS = "sgdn-small", 100, 440
+STEPS_TIMED_TOGETHER = 20
 BATCH = load_config(PRESET).train.batch_size
 
 
+def some_steps() -> Work:
+    step = our_step(BATCH, PRESET)
+    return lambda: [step() for _ in range(STEPS_TIMED_TOGETHER)]
+
+
 def rate_alone() -> float:
-    return BATCH / race({"alone": partial(our_step, BATCH, PRESET)}, 1, 60)["alone"].seconds
+    return BATCH * STEPS_TIMED_TOGETHER / race({"alone": some_steps}, 1, 5)["alone"].seconds
 
 
 def rate_under_ray(pairs: str) -> float:
-    """Samples over seconds, after the first pass over the pairs and without validation."""
+    """By the clock, after the first pass over the pairs and before the one validation."""
     shards, storage = f"s3://{BUCKET}/shards", f"run.storage=s3://{BUCKET}/runs"
     verb("prepare", pairs, "--out", shards)
     settings = [f"train.steps={STEPS}", f"train.validate_every={STEPS}", "run.register=null"]
     result, _ = verb("train", PRESET, f"data.uri={shards}", storage, *settings)
     points = open_client().get_metric_history(result["run_id"], "samples_per_second")
-    return statistics.harmonic_mean([each.value for each in points if each.step > WARM_UP_STEPS])
+    seconds = {each.step: each.timestamp / 1000 for each in points if each.step < STEPS}
+    last = max(seconds)
+    return BATCH * (last - WARM_UP_STEPS) / (seconds[last] - seconds[WARM_UP_STEPS])
 
 
 def main() -> bool:
