@@ -5,6 +5,7 @@ from helpers import seeded_recipe, tiny_config
 from torch.nn import functional
 
 from raydehaze.models.depthwise import DepthwiseConv
+from raydehaze.models.sgdn import blocks
 from raydehaze.models.sgdn.blocks import SelectiveKernelAttention
 from raydehaze.models.sgdn.bridge import CrossAttention, enhance_colour
 from raydehaze.models.sgdn.network import Sgdn
@@ -99,6 +100,25 @@ def test_the_polar_transform_matches_numpy_and_inverts(size):
     if size[0] % 2 == 0:
         assert phase[..., 4, 6].unique().tolist() == pytest.approx([0, torch.pi])
     torch.testing.assert_close(from_polar(amplitude, phase, size[1]), features)
+
+
+def test_recomputing_large_features_keeps_less_and_changes_no_gradient(monkeypatch):
+    layer, features = blocks.FeedForward(8), torch.randn(2, 8, 9, 11, requires_grad=True)
+
+    def gradients_and_kept():
+        kept = []
+        hooks = torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t) or t, lambda t: t)
+        with hooks, torch.autocast("cpu"):
+            total = layer(features).float().square().sum()
+        return torch.autograd.grad(total, [features, *layer.parameters()]), max(
+            map(torch.numel, kept)
+        )
+
+    plain, largest = gradients_and_kept()
+    monkeypatch.setattr(blocks, "_VALUES_WORTH_RECOMPUTING", 1)
+    recomputed, now_largest = gradients_and_kept()
+    torch.testing.assert_close(recomputed, plain)
+    assert now_largest == largest / 4
 
 
 def test_phase_integration_gives_both_streams_one_phase():

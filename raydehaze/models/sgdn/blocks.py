@@ -2,9 +2,12 @@
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
-from raydehaze.models.channels import channel_mean, channel_peak, spread
+from raydehaze.models.channels import channel_mean, channel_peak, spread, wants_cpu_kernels
 from raydehaze.models.depthwise import DepthwiseConv
+
+_VALUES_WORTH_RECOMPUTING = 1 << 22
 
 
 class ChannelNorm(nn.LayerNorm):
@@ -23,6 +26,17 @@ class FeedForward(nn.Sequential):
             nn.Conv2d(4 * width, width, 1),
             DepthwiseConv(width, 3),
         )
+
+    def forward(self, features: Tensor) -> Tensor:
+        is_large = wants_cpu_kernels(features) and features.numel() >= _VALUES_WORTH_RECOMPUTING
+        if not (features.requires_grad and is_large):
+            return super().forward(features)
+        before, widen, activate, narrow, after = self
+        # The widened features are a fifth of what a block keeps, and one product gives them again.
+        mixed = checkpoint(
+            lambda each: narrow(activate(widen(each))), before(features), use_reentrant=False
+        )
+        return after(mixed)
 
 
 def _kernel_branch(width: int, size: int, dilation: int) -> nn.Sequential:
