@@ -46,6 +46,7 @@ def main() -> None:
         app()
     except (UserError, RunError) as error:
         print(f"Error: {redact(error)}", file=sys.stderr)
+        gc.freeze()  # Or the exit would take half a second to collect torch.
         sys.exit(2 if isinstance(error, UserError) else 1)
     except Exception:
         sys.exit(redact(traceback.format_exc()))

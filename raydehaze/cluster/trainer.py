@@ -11,16 +11,16 @@ import ray.train
 from ray.data._internal.cluster_autoscaler.default_autoscaling_coordinator import (
     get_or_create_autoscaling_coordinator,
 )
-from ray.train.torch import TorchTrainer
 from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
-from ray.train.v2._internal.execution.callback import WorkerGroupCallback
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
+from raydehaze.cluster.group import GroupConfig, NoDatasets
 from raydehaze.cluster.mailbox import Sender, relay
 from raydehaze.cluster.resources import Workers
 from raydehaze.cluster.scratch import scratch_storage
 from raydehaze.cluster.session import is_embedded
-from raydehaze.cluster.worker import GroupConfig, fit_in_group
+from raydehaze.cluster.worker import fit_in_group
 from raydehaze.errors import RunError
 from raydehaze.training.checkpoints import Checkpoints
 from raydehaze.training.job import Job, Outcome, Report, Tracker
@@ -28,21 +28,14 @@ from raydehaze.training.job import Job, Outcome, Report, Tracker
 STOP_SECONDS = 60  # For the step in hand and a last checkpoint.
 
 
-class _NoDatasets(WorkerGroupCallback):
-    """Workers run their own Ray Data plans, so Ray Train need not start a process to share any."""
-
-    def before_init_train_context(self, workers: list[Any]) -> dict[str, list[None]]:
-        return {"dataset_shard_provider": [None] * len(workers)}
-
-
-class _Trainer(TorchTrainer):
+class _Trainer(DataParallelTrainer):
     controller: Any = None
 
     def _create_default_callbacks(self) -> list[Any]:
         # The cleaner asks the dashboard. The private cluster has none, and it would wait 12 s.
         unused = (DatasetsCallback, *[PlacementGroupCleanerCallback] * is_embedded())
         usual = super()._create_default_callbacks()
-        return [_NoDatasets(), *(each for each in usual if not isinstance(each, unused))]
+        return [NoDatasets(), *(each for each in usual if not isinstance(each, unused))]
 
     def _register_sigint_handler(self, controller: Any) -> None:
         self.controller = controller  # Ray's handler would end the workers with nothing saved.
@@ -94,7 +87,7 @@ def _trainer(job: Job, workers: Workers, sender: Sender) -> _Trainer:
     is_elastic = workers.least < workers.count
     return _Trainer(
         _without_arguments(partial(fit_in_group, job, workers, sender)),
-        torch_config=GroupConfig(),
+        backend_config=GroupConfig(),
         scaling_config=ray.train.ScalingConfig(
             num_workers=(workers.least, workers.count) if is_elastic else workers.count,
             use_gpu=workers.use_gpu,
