@@ -4,6 +4,7 @@ import json
 import subprocess
 import time
 
+import numpy as np
 import psutil
 import pytest
 from commands import COMMAND, typed
@@ -83,6 +84,12 @@ class Run:
         [run] = client.search_runs([experiment], f"run_name = '{self.folder.name}'")
         return run
 
-    def logged_steps(self):
+    def _loss_history(self):
         history = open_client().get_metric_history(self.tracked().info.run_id, "loss/total")
-        return sorted(point.step for point in history)
+        return sorted(history, key=lambda point: point.step)
+
+    def logged_steps(self):
+        return [point.step for point in self._loss_history()]
+
+    def losses(self):
+        return np.array([point.value for point in self._loss_history()])

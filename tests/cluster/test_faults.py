@@ -97,6 +97,8 @@ def test_an_elastic_run_finishes_after_losing_a_node_for_good(sandbox, unbroken)
     assert succeeded(done)["steps"] == STEPS
     assert "on 1 worker(s)" in done.stderr
     assert run.logged_steps() == EVERY_STEP
-    # The global batch is the same, so the loss is too, up to rounding.
-    losses = (each.tracked().data.metrics["loss/total"] for each in (run, unbroken))
-    assert next(losses) == pytest.approx(next(losses), rel=0.03)
+    # Only the rounding changes. That grows, until late steps agree only on average.
+    losses, expected = run.losses(), unbroken.losses()
+    soon_after = (losses != expected).argmax() + 5
+    assert losses[:soon_after] == pytest.approx(expected[:soon_after], rel=1e-3)
+    assert losses[-100:].mean() == pytest.approx(expected[-100:].mean(), rel=0.03)
