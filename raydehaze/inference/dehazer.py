@@ -1,5 +1,6 @@
 """One contract for every model: shrink if need be, pad, run, crop, clamp."""
 
+import contextlib
 import copy
 import math
 from typing import overload
@@ -21,6 +22,7 @@ from raydehaze.models.base import Model
 # An image above full HD is run at the second size, at which fp32 too stays under 4 GB.
 MOST_NETWORK_PIXELS, SHRUNKEN_PIXELS = 1920 * 1088, 1 << 20
 REALTIME_SIZE = 256
+_MOST_PIXELS_FOR_REUSE = 1 << 19  # Above this, the gaps in reused memory add gigabytes.
 # Raised when stored models come to give other pictures, so that old results are not mixed in.
 ROUTE_VERSION = 2
 
@@ -74,7 +76,9 @@ class Dehazer:
     @torch.inference_mode()
     def run(self, images: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
         """The model's fp32 output for a tensor of any size."""
-        with self.compute.autocast(), reusing_freed_memory():
+        is_modest = images[:, 0].numel() <= _MOST_PIXELS_FOR_REUSE
+        reuse = reusing_freed_memory() if is_modest else contextlib.nullcontext()
+        with self.compute.autocast(), reuse:
             padded = pad_to_multiple(images, self.model.size_multiple)
             output = self.model.predict(padded, steps, seed)
         return output[..., : images.shape[2], : images.shape[3]].float()
