@@ -82,7 +82,8 @@ def test_a_killed_search_continues_and_extends(tmp_path, settings, home):
     settings |= {"search.early_stopping": False}
 
     def records():
-        return [json.loads(p.read_text()) for p in sorted(home.glob("searches/kill/trials/*.json"))]
+        written = sorted(home.glob("searches/kill/trials/[0-9]*.json"))  # No partial file.
+        return [json.loads(path.read_text()) for path in written]
 
     driver = Watched(["tune", space, *typed(settings), "run.name=kill"], tmp_path)
     driver.until(lambda: len(records()) >= 3)
