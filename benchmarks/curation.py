@@ -10,12 +10,15 @@ from generated import clear_photos
 from rows import at_most
 from scipy import ndimage
 
+from raydehaze.config.weather import Weather
 from raydehaze.imaging.files import Pixels, encode
-from raydehaze.imaging.scattering import Haze, Weather, add_haze
+from raydehaze.imaging.scattering import Haze, add_haze
 from raydehaze.storage import Location
 from raydehaze.workflows.curate import curate
 
 MARGIN, OBJECT = 20, (48, 24)  # About a walker in an 800x600 view.
+
+DAYTIME = Weather((0.4, 1.5), (0.75, 0.95), tint=0.04, distant=1, dusk=0, linear=0, jpeg=0)
 
 
 def frame(scene: Pixels, shift: tuple[float, float], random: np.random.Generator) -> Pixels:
@@ -23,7 +26,7 @@ def frame(scene: Pixels, shift: tuple[float, float], random: np.random.Generator
     moved = np.dstack([ndimage.shift(plane, shift, order=1) for plane in scene.transpose(2, 0, 1)])
     view = (moved[MARGIN:-MARGIN, MARGIN:-MARGIN] * random.uniform(0.85, 1)).astype(np.uint8)
     depth = np.linspace(1, 0, 8, dtype=np.float32)[:, None]
-    return add_haze(view, Haze.draw(Weather(density=(0.4, 1.5)), random), random, depth)
+    return add_haze(view, Haze.draw(DAYTIME, random), random, depth)
 
 
 def with_object(scene: Pixels, donor: Pixels, random: np.random.Generator) -> Pixels:

@@ -17,10 +17,11 @@ from rows import at_least
 from raydehaze.cluster import session
 from raydehaze.cluster.feed import node_cache, stream_batches
 from raydehaze.cluster.scope import cluster_scope
-from raydehaze.config.schema import DataConfig
 from raydehaze.data.dataset import DatasetRef, open_dataset
 from raydehaze.data.feed import Feed
+from raydehaze.data.mixture import Mixture
 from raydehaze.data.plan import choose_pair
+from raydehaze.recipes import load_config
 from raydehaze.storage import Location
 from raydehaze.workflows.prepare import prepare
 
@@ -71,7 +72,8 @@ def loader_rate(folder: Path) -> float:
 
 def feed_rate(dataset: DatasetRef, passes: int) -> float:
     """After that many passes over the pairs, and once the segments have their full size."""
-    feed = Feed(dataset, ("hazy", "clear"), DataConfig(crop=CROP), 0, BATCH)
+    config = load_config("sgdn", {"data.crop": CROP, "train.batch_size": BATCH})
+    feed = Feed(Mixture((dataset,)), ("hazy", "clear"), config)
     pairs = len(open_dataset(dataset).splits["train"])
     stream = stream_batches(feed, 0, None)
     measured = rate(stream, max(64, passes * pairs // BATCH))

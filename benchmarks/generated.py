@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from raydehaze.config.weather import Weather
 from raydehaze.data.sources import scan
 from raydehaze.imaging.files import Pixels, decode, encode
-from raydehaze.imaging.scattering import Haze, Weather, add_haze
+from raydehaze.imaging.scattering import Haze, add_haze
 from raydehaze.storage import Location
 
 
@@ -41,7 +42,7 @@ def _scene(
     clear = np.ascontiguousarray(mosaic[top : top + height, left : left + width])
     images = {f"clear/{number}.png": clear}
     for variant in range(variants):
-        haze = Haze.draw(Weather(noise=0), random)
+        haze = Haze.draw(Weather(noise=0, jpeg=0), random)
         images[f"hazy/{number}_{variant}.png"] = add_haze(clear, haze, random)
     for name, pixels in images.items():
         Location.of(folder / name).write(encode(pixels, name))

@@ -17,6 +17,7 @@ from timing import Work, race
 
 from raydehaze.data.dataset import DatasetRef
 from raydehaze.data.loading import read_match
+from raydehaze.data.mixture import Mixture
 from raydehaze.data.sources import scan
 from raydehaze.evaluation.metrics import mean_scores, score
 from raydehaze.inference.dehazer import Dehazer
@@ -77,7 +78,7 @@ def training_rows(preset: str, pairs: str, settings: dict[str, object]) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         with mock.patch("raydehaze.workflows.prepare.BYTES_WORTH_RAY", torch.inf):
             shards = Location.of(prepare(f"{pairs}/train", f"{scratch}/shards")["dataset"])
-        job = Job(config, DatasetRef.at(shards), Location.of(scratch) / "run")
+        job = Job(config, Mixture((DatasetRef.at(shards),)), Location.of(scratch) / "run")
         outcome = fit(job, Runtime(COMPUTE.device), reports.append)
         dehaze = load_dehazer(outcome.best.uri)
     test = scan(Location.of(f"{pairs}/test"))

@@ -39,7 +39,7 @@ def noise(*shape: int) -> Pixels:
 
 def random_batch(size: int, side: int = 256) -> dict[str, np.ndarray]:
     hazy, clear = noise(2, size, side, side)
-    return {"hazy": hazy, "clear": clear, "seed": np.arange(size)}
+    return {"hazy": hazy, "clear": clear, "seed": np.arange(size), "is_pair": np.ones(size, bool)}
 
 
 def our_inference(width: int, height: int) -> Work:

@@ -2,13 +2,16 @@ import os
 
 import boto3
 import pytest
-from helpers import write_pairs
+import safetensors.torch
+import torch
+from helpers import photo, write_image, write_pairs
 from hypothesis import settings
 from moto.server import ThreadedMotoServer
 
 from raydehaze.cluster import session
 from raydehaze.cluster.scope import cluster_scope
 from raydehaze.data.dataset import DatasetRef
+from raydehaze.models.affine.convnext import VARIANTS, ConvNext
 from raydehaze.storage import Location
 from raydehaze.workflows.prepare import prepare
 
@@ -55,6 +58,29 @@ def cluster(s3):
 def pairs(tmp_path_factory):
     """Twelve scenes with two hazy images each, in three sizes, one of them below the crop."""
     return write_pairs(Location.of(tmp_path_factory.mktemp("pairs")), scenes=12, variants=2)
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    root = Location.of(tmp_path_factory.mktemp("photos"))
+    for seed in range(10):
+        write_image(root / f"{seed}.jpg", photo(100 + seed))
+    return root
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """A folder as timm publishes one, with random weights."""
+    folder = tmp_path_factory.mktemp("encoder")
+    torch.manual_seed(1)
+    weights = {
+        name: weight[..., None, None] if ".mlp." in name and weight.ndim == 2 else weight
+        for name, weight in ConvNext(VARIANTS["convnext_atto"]).state_dict().items()
+    }
+    weights["head.fc.bias"] = torch.zeros(1000)
+    safetensors.torch.save_file(weights, folder / "model.safetensors")
+    (folder / "config.json").write_text('{"architecture": "convnext_atto"}')
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,15 @@
+from dataclasses import replace
 from importlib import resources
 
 import numpy as np
 import torch
 
+from raydehaze.config.weather import Weather
+from raydehaze.data.feed import Feed
+from raydehaze.data.mixture import Mixture
 from raydehaze.imaging.files import decode, encode
 from raydehaze.imaging.resize import resize
-from raydehaze.imaging.scattering import Haze, Weather, add_haze
+from raydehaze.imaging.scattering import Haze, add_haze
 from raydehaze.recipes import RECIPES, load_config
 from raydehaze.training.checkpoints import Checkpoints
 
@@ -22,7 +26,17 @@ TINY_SGDN = TINY_RUN | {
     "model.encoder_depths": [1, 0, 0, 1],
     "model.decoder_depths": [0, 1, 0, 0],
 }
-AS_IN_THE_PAPER = {"model.contrast_path": False, "train.optimiser": "adamw", "data.jitter": 0}
+PAIRS_ONLY = {"data.synthetic_share": 0, "data.clear_share": 0}
+AS_IN_THE_PAPER = PAIRS_ONLY | {
+    "model.contrast_path": False,
+    "model.affine_stride": None,
+    "train.optimiser": "adamw",
+    "data.jitter": 0,
+}
+PLAIN_HAZE = {
+    **{"density": (0.5, 1.3), "airlight": (0.75, 0.95), "tint": 0.04, "unevenness": 0.2},
+    **dict.fromkeys(("distant", "dusk", "linear", "jpeg"), 0),
+}
 TINY_HARMO = TINY_RUN | {
     "model.width": 8,
     "model.groups": 2,
@@ -40,7 +54,7 @@ def photo(seed, height=48, width=64):
 
 def hazed(clear, seed=0, **weather):
     random = np.random.default_rng(seed)
-    return add_haze(clear, Haze.draw(Weather(**weather), random), random)
+    return add_haze(clear, Haze.draw(Weather(**PLAIN_HAZE | weather), random), random)
 
 
 def real_photo(name):
@@ -50,7 +64,8 @@ def real_photo(name):
 def random_batch():
     hazy = np.stack([photo(seed, 32, 32) for seed in range(4)])
     seeds = np.random.default_rng(0).integers(2**63, size=4)
-    return {"hazy": hazy, "clear": hazy // 2, "depth": hazy[..., :1], "seed": seeds}
+    images = {"hazy": hazy, "clear": hazy // 2, "depth": hazy[..., :1]}
+    return images | {"seed": seeds, "is_pair": np.array([True, False, True, True])}
 
 
 def write_image(location, pixels):
@@ -72,6 +87,17 @@ def tiny_config(overrides=None):
 
 def tiny_harmo(overrides=None):
     return load_config("harmo-small", TINY_HARMO | (overrides or {}))
+
+
+def tiny_affine(encoder, overrides=None):
+    return load_config("affine", TINY_RUN | {"model.encoder": str(encoder)} | (overrides or {}))
+
+
+def plain_feed(dataset, data, seed=0, batch_size=4, **ranks):
+    """Of pairs alone."""
+    train = {"train.seed": seed, "train.batch_size": batch_size}
+    config = replace(load_config("sgdn", train), data=data)
+    return Feed(Mixture((dataset,)), ("hazy", "clear"), config, **ranks)
 
 
 def seeded_recipe(config):

@@ -1,8 +1,18 @@
 """Needs neither Ray nor MLflow: on a bare GPU host, run it with `pytest --noconftest`."""
 
+from functools import partial
+
 import pytest
 import torch
-from helpers import AS_IN_THE_PAPER, photo, random_batch, seeded_recipe, tiny_config, tiny_harmo
+from helpers import (
+    AS_IN_THE_PAPER,
+    photo,
+    random_batch,
+    seeded_recipe,
+    tiny_affine,
+    tiny_config,
+    tiny_harmo,
+)
 
 import raydehaze
 from raydehaze.evaluation.metrics import psnr
@@ -16,7 +26,12 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 @pytest.mark.parametrize(
     ("make_config", "settings"),
-    [(tiny_config, AS_IN_THE_PAPER), (tiny_config, {}), (tiny_harmo, {})],
+    [
+        (tiny_config, AS_IN_THE_PAPER),
+        (tiny_config, {}),
+        (tiny_harmo, {}),
+        (partial(tiny_affine, "timm/convnext_atto.d2_in1k"), {}),
+    ],
 )
 @pytest.mark.parametrize("compiled", [False, True])
 def test_trained_on_a_gpu_it_gives_the_same_picture_on_a_cpu(

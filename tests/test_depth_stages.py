@@ -16,6 +16,7 @@ from PIL import Image
 
 import raydehaze
 from raydehaze.data.dataset import Dataset
+from raydehaze.data.mixture import Mixture
 from raydehaze.errors import UserError
 from raydehaze.imaging.tensors import quantise, to_tensor
 from raydehaze.inference.bundle import Bundle
@@ -124,7 +125,7 @@ def stages(tmp_path):
 
     def make(dataset, name, overrides):
         config = tiny_harmo(overrides)
-        job = Job(config, dataset, storage / name)
+        job = Job(config, Mixture((dataset,)), storage / name)
         return DepthPipeline.needed_by(config, storage, job.folder), job
 
     return make
@@ -134,10 +135,10 @@ def test_given_maps_keep_their_precision_and_are_never_stale(tmp_path, prepare_h
     root = write_pairs(Location.of(tmp_path / "pairs"), scenes=6, variants=2)
     pipeline, job = stages(prepare_here(root), "maps", {"depth.teacher": "maps"})
     with pytest.raises(UserError, match=r"no depth map .* hazy/0_0.png"):
-        pipeline._teach(job.dataset)
+        pipeline._teach(job.data.pairs[0])
     for direction in (1, -1):
         write_ramps(root, direction)
-        labelled = Dataset(pipeline._teach(prepare_here(root))[0])
+        labelled = Dataset(pipeline._teach(prepare_here(root)))
         row = labelled.read(labelled.pairs[0], ["depth"])["depth"][5, ::direction, 0]
         np.testing.assert_allclose(row, np.linspace(0, 255, 64), atol=2)
 
@@ -151,11 +152,11 @@ def test_finished_stages_are_reused_and_the_denoiser_sees_the_estimators_depth(d
 
     first, stamp, metrics = add_depth("first")
     second, stamp_after, metrics_after = add_depth("second")
-    assert (second.dataset, stamp_after) == (first.dataset, stamp)
+    assert (second.data, stamp_after) == (first.data, stamp)
     assert metrics["depth/result/error"] < metrics["depth/result/error_before"]
     assert metrics_after == {key: value for key, value in metrics.items() if "result" in key}
 
-    labelled, bundle = Dataset(first.dataset), Bundle.load(first.inputs["estimator"])
+    labelled, bundle = Dataset(first.data.pairs[0]), Bundle.load(first.inputs["estimator"])
     estimator = Dehazer(bundle.model, None, Compute.choose())
     small = next(pair for pair in labelled.pairs if labelled.size(pair) == (24, 40))
     images = labelled.read(small, ["hazy", "depth"])

@@ -16,6 +16,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import raydehaze
 from raydehaze.data.companions import match_companions
+from raydehaze.data.mixture import Mixture
 from raydehaze.errors import UserError
 from raydehaze.evaluation.boxes import Box, average_precisions
 from raydehaze.evaluation.comparison import paired_interval
@@ -141,9 +142,13 @@ def test_test_scenes_that_were_trained_on_are_named_even_if_resized(root, prepar
         clear, folder = resize(scenes[name], size, size), root / f"{split != 'new'}/{split}"
         write_image(folder / f"gt/{name}.jpg", clear)
         write_image(folder / f"hazy/{name}.jpg", hazed(clear))
-    job = Job(tiny_config({"train.steps": 1}), prepare_here(root / "True"), root / "run")
+    job = Job(
+        tiny_config({"train.steps": 1}), Mixture((prepare_here(root / "True"),)), root / "run"
+    )
     first = fit(job, Runtime(), lambda report: None).best
-    other = replace(job, dataset=prepare_here(write_pairs(root / "other", 3)), start_from=first)
+    other = replace(
+        job, data=Mixture((prepare_here(write_pairs(root / "other", 3)),)), start_from=first
+    )
     tuned = fit(replace(other, folder=root / "tuned"), Runtime(), lambda report: None).best
     result = evaluate([first.uri, tuned.uri], (root / "False").uri)
     assert [row["seen"] for row in result["results"]] == [["new/hazy/coffee.jpg"]] * 2

@@ -1,7 +1,15 @@
 import onnxruntime
 import pytest
 import torch
-from helpers import AS_IN_THE_PAPER, hazed, photo, seeded_recipe, tiny_config, tiny_harmo
+from helpers import (
+    AS_IN_THE_PAPER,
+    hazed,
+    photo,
+    seeded_recipe,
+    tiny_affine,
+    tiny_config,
+    tiny_harmo,
+)
 
 import raydehaze
 from raydehaze.errors import RunError, UserError
@@ -26,6 +34,7 @@ def save(config, folder, working_size):
     [
         pytest.param(tiny_config(AS_IN_THE_PAPER), None, id="sgdn", marks=pytest.mark.slow),
         pytest.param(tiny_config(), None, id="sgdn-small"),
+        pytest.param(tiny_affine("timm/convnext_atto.d2_in1k"), 48, id="affine"),
         pytest.param(
             tiny_harmo({"sampler.eta": 0.5, "model.multipliers": [1, 1, 2]}), 48, id="harmo"
         ),

@@ -14,6 +14,8 @@ from helpers import (
 )
 
 from raydehaze.data.dataset import Dataset
+from raydehaze.data.mixture import Mixture
+from raydehaze.data.sources import scan_photos
 from raydehaze.errors import RunError, UserError
 from raydehaze.evaluation.metrics import mean_scores, score
 from raydehaze.inference.bundle import Bundle
@@ -26,6 +28,7 @@ from raydehaze.training.loop import build_recipe, fit
 from raydehaze.training.muon import Muon
 from raydehaze.training.runtime import Runtime
 from raydehaze.training.schedule import learning_rate
+from raydehaze.workflows.prepare import ensure_prepared
 
 
 class KilledError(Exception):
@@ -33,9 +36,13 @@ class KilledError(Exception):
 
 
 @pytest.fixture
-def job(tmp_path, dataset):
+def job(tmp_path, dataset, photos):
+    found = ensure_prepared(scan_photos(photos, photos.files()), photos.parent / "prepared")
+
     def make(name, overrides=None):
-        return Job(tiny_config(overrides), dataset, Location.of(tmp_path / name))
+        config = tiny_config(overrides)
+        data = Mixture((dataset,), found if any(config.data.shares) else None)
+        return Job(config, data, Location.of(tmp_path / name))
 
     return make
 
@@ -51,7 +58,7 @@ def test_muon_steps_as_torchs_does(shape):
     start, gradients = torch.randn(2, *shape), torch.randn(3, 2, *shape)
     ours, theirs = [each.clone() for each in start], [each.flatten(1).clone() for each in start]
     optimisers = [
-        Muon(ours, 0.1, 0.2, torch.float32),
+        Muon([{"params": ours}], 0.1, 0.2, torch.float32),
         torch.optim.Muon(theirs, 0.1, 0.2, adjust_lr_fn="match_rms_adamw"),
     ]
     for step in gradients:
@@ -85,7 +92,8 @@ def test_a_short_run_with_a_slow_average_beats_the_hazy_input(job, dataset):
     data = Dataset(dataset)
     hazy = mean_scores(score(*data.read(pair).values()) for pair in data.splits["validation"])
     assert outcome.metrics["psnr"] > hazy["psnr"] + 2
-    assert set(reports[-1].metrics) >= {"loss/l1", "loss/ssim", "loss/fourier", "data_wait_share"}
+    assert outcome.metrics["input_psnr"] == pytest.approx(hazy["psnr"])
+    assert set(reports[-1].metrics) >= {"loss/rms", "loss/ssim", "data_wait_share"}
 
 
 @pytest.mark.parametrize("recipe", [{}, AS_IN_THE_PAPER], ids=["small", "paper"])
@@ -118,8 +126,8 @@ def test_accumulation_gives_the_weights_of_one_batch(job):
 def test_the_best_weights_are_kept_and_old_checkpoints_pruned(job):
     noisy = job("run", {"train.steps": 8, "train.validate_every": 1, "train.lr": 0.05})
     outcome, reports = run(noisy)
-    curve = [report.metrics["validation/psnr"] for report in reports]
-    assert outcome.metrics["psnr"] == max(curve)
+    curve = [report.metrics["validation/score"] for report in reports]
+    assert outcome.metrics["score"] == max(curve)
     assert Bundle.load(outcome.best).provenance["step"] == 1 + curve.index(max(curve))
     assert len((noisy.folder / "checkpoints").files()) == 6
     assert len((noisy.folder / "best").files()) <= 4

@@ -3,12 +3,12 @@ import time
 
 import numpy as np
 import pytest
-from helpers import photo, write_image
+from helpers import photo, plain_feed, write_image
 from hypothesis import given
 from hypothesis import strategies as st
 
 from raydehaze.config.schema import DataConfig
-from raydehaze.data.feed import Feed, prefetch
+from raydehaze.data.feed import prefetch
 from raydehaze.data.jitter import jitter
 from raydehaze.data.plan import choose_pair, choose_view, rank_samples
 from raydehaze.storage import Location
@@ -65,7 +65,7 @@ def test_hazy_and_clear_get_the_same_view(tmp_path, prepare_here):
     for scene, size in enumerate([(90, 130), (20, 50), (130, 90), (64, 64)]):
         write_image(root / f"hazy/{scene}.png", photo(scene, *size))
         write_image(root / f"clear/{scene}.png", 255 - photo(scene, *size))
-    feed = Feed(prepare_here(root), ("hazy", "clear"), DataConfig(crop=32), 0, batch_size=4)
+    feed = plain_feed(prepare_here(root), DataConfig(crop=32))
     batch = feed.load(range(10))
     assert batch["hazy"].shape == (40, 32, 32, 3)
     np.testing.assert_array_equal(batch["hazy"], 255 - batch["clear"])
@@ -94,7 +94,7 @@ def test_jitter_varies_the_light_and_the_haze():
 def test_two_ranks_see_the_samples_of_one(dataset):
     def load(rank, world_size):
         data = DataConfig(crop=32, zoom=1.5, jitter=1)
-        return Feed(dataset, ("hazy", "clear"), data, 3, 5, rank, world_size).load([7])
+        return plain_feed(dataset, data, 3, 5, rank=rank, world_size=world_size).load([7])
 
     for rank in (0, 1):
         expected = {name: values[rank::2] for name, values in load(0, 1).items()}

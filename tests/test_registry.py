@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import requests
-from helpers import photo, seeded_recipe, tiny_config, tiny_harmo, write_pairs
+import torch
+from helpers import photo, seeded_recipe, tiny_config, tiny_harmo, write_image, write_pairs
 from mlflow.exceptions import ENDPOINT_NOT_FOUND, MlflowException
 from mlflow.pyfunc import scoring_server
 from PIL import Image
 
 import raydehaze
 from raydehaze.errors import UserError
+from raydehaze.imaging.appearance import Appearance
 from raydehaze.imaging.files import decode, encode
 from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.requests import answer
@@ -35,18 +37,64 @@ def registered(name, bundle, folder):
         return register(run.client, run.id, folder, name)
 
 
+def shifting(shift, **details):
+    """A bundle that adds this to every pixel."""
+    model = seeded_recipe(tiny_config({"model.affine_stride": None})).network
+    model.heads[0].weight.data.zero_()
+    model.heads[0].bias.data.copy_(torch.tensor([shift] * 3 + [0] * 3))
+    return Bundle("sgdn", model, **details)
+
+
 @pytest.fixture(scope="module")
 def versions(tmp_path_factory):
-    """They brighten, leave alone and darken the hazy image, so each is better than the last."""
-    names = []
-    for shift in (0.1, 0, -0.1):
-        model = seeded_recipe(tiny_config()).network
-        model.heads[0].weight.data.zero_()
-        model.heads[0].bias.data.fill_(shift)
-        provenance = {"dataset": "s3://b/`x` <b>", "validation": {"psnr": 20.5}}
-        bundle = Bundle("sgdn", model, provenance=provenance)
-        names.append(registered("ladder", bundle, tmp_path_factory.mktemp("bundle")))
-    return names
+    """They darken the hazy image more and more, so each is better than the last."""
+    provenance = {"dataset": "s3://b/`x` <b>", "validation": {"psnr": 20.5}}
+    return [
+        registered("ladder", shifting(shift, provenance=provenance), tmp_path_factory.mktemp("b"))
+        for shift in (-0.02, -0.05, -0.1)
+    ]
+
+
+def test_a_model_that_is_worse_than_its_input_is_tagged_and_displaces_nothing(tmp_path):
+    def trained(psnr):
+        provenance = {"validation": {"psnr": psnr, "input_psnr": 12}}
+        return registered("mixed", shifting(0, provenance=provenance), tmp_path / str(psnr))
+
+    assert [trained(psnr) for psnr in (5, 20, 6)] == [
+        "models:/mixed/1",
+        "models:/mixed/2",
+        "models:/mixed-rejected/1",
+    ]
+    for model in ("models:/mixed/1", "models:/mixed-rejected/1"):
+        refused = promote(model)
+        assert not refused["promoted"]
+        assert "worse than its input" in refused["reason"]
+    assert "worse_than_input" in open_client().get_model_version("mixed", "1").tags
+    assert promote("models:/mixed/latest")["promoted"]
+
+
+def test_the_data_is_checked_even_if_the_alias_has_no_holder(pairs, tmp_path):
+    brighter, black = (registered("first", shifting(s), tmp_path / str(s)) for s in (0.1, -1))
+    with pytest.raises(UserError, match="does not exist"):
+        promote(brighter, data="/no-such-folder")
+    assert "against the input's" in promote(brighter, data=pairs.uri)["reason"]
+    assert "brightness" in promote(black, data=f"{pairs}/hazy", metric="fade")["reason"]
+    assert Alias("first", "champion").holder() is None
+
+
+def test_a_holder_gains_nothing_from_the_images_that_it_was_trained_on(tmp_path):
+    root, signatures = Location.of(tmp_path / "pairs"), []
+    for scene, veil in enumerate([50, 50, 50, 13]):
+        write_image(root / f"clear/{scene}.png", clear := photo(scene) // 2)
+        write_image(root / f"hazy/{scene}.png", clear + veil)
+        signatures.append(Appearance.of(clear).signature())
+    candidate = registered("seen", shifting(-0.05), tmp_path / "candidate")
+    for alias, scenes in (("some", signatures[:3]), ("all", signatures)):
+        promote(registered("seen", shifting(-50 / 255, scenes=scenes), tmp_path / alias), alias)
+    assert "(1 images" in (won := promote(candidate, "some", data=root.uri))["reason"]
+    assert won["promoted"]
+    with pytest.raises(UserError, match="holder was trained on 4"):
+        promote(candidate, "all", data=root.uri)
 
 
 def test_an_alias_moves_only_to_as_good_a_model_and_rolls_back(versions, pairs, tmp_path):

@@ -12,6 +12,8 @@ from raydehaze.models.depth import DepthEstimator, EstimatorArchitecture
 from raydehaze.storage import Location
 from raydehaze.workflows.synthesize import synthesize
 
+EXACT = {"noise": 0, "unevenness": 0, "linear": 0, "jpeg": 0}
+
 
 @pytest.fixture
 def root(tmp_path):
@@ -30,10 +32,13 @@ def test_haze_follows_the_scattering_model_and_the_depth_map(root):
     far_half = np.repeat([[0, 200]], 32, 1).repeat(48, 0).astype(np.uint8)
     for name in ("a.png", "test/=b_depth.png"):
         write_image(root / "maps" / name, far_half)
-    pairs = made(root, variants=1, depth_maps=(root / "maps").uri, noise=0, unevenness=0, tint=0.2)
+    pairs = made(root, variants=1, depth_maps=(root / "maps").uri, **EXACT, tint=0.2)
     row, other = csv.DictReader((root / "out/haze.csv").read().decode("utf-8-sig").splitlines())
     airlight = 255 * np.array([float(row[channel]) for channel in ("red", "green", "blue")])
-    transmission = np.exp(-float(row["density"]) * np.where(far_half, 1.75, 0.25))[..., None]
+    by_colour = np.exp(max(0, float(row["blueness"])) * np.array([-1, -0.1, 0.9]))
+    distance = np.where(far_half, 1.75, 0.25)[..., None]
+    transmission = np.exp(-float(row["density"]) * distance * by_colour)
+    assert (row["linear"], row["jpeg"]) == ("False", "")
     expected = photo(0) * transmission + airlight * (1 - transmission)
     np.testing.assert_allclose(pairs[row["hazy"]]["hazy"], expected, atol=0.6)
     assert np.ptp(airlight) > 5
@@ -55,18 +60,18 @@ def test_noise_and_unevenness_show_on_a_flat_photo(root):
     write_image(root / "maps/test/=b.png", flat[:6])
 
     def hazy(**options):
-        options = {"noise": 0, "unevenness": 0, "depth_maps": (root / "maps").uri} | options
+        options = EXACT | {"depth_maps": (root / "maps").uri} | options
         return made(root, **options)["hazy/a_0.png"]["hazy"][..., 0].astype(int)
 
     assert hazy().std() == 0
-    assert np.diff(hazy(noise=20), 2).std() > 2 > np.diff(uneven := hazy(unevenness=0.5), 2).std()
-    assert uneven.std() > 2
+    assert np.diff(hazy(noise=20), 2).std() > 2 > np.diff(uneven := hazy(unevenness=1), 2).std()
+    assert uneven.std() > 1
 
 
 def test_photos_whose_names_would_mispair_still_pair_rightly(root):
     write_image(root / "photos/a_1.png", photo(7))
     write_image(root / "photos/c_hazy.png", photo(8))
-    pairs = made(root, density=(0, 0), noise=0)
+    pairs = made(root, density=(0, 0), **EXACT)
     assert len(pairs) == 16
     assert all((pair["hazy"] == pair["clear"]).all() for pair in pairs.values())
 

@@ -20,6 +20,7 @@ from raydehaze.training.job import Job
 from raydehaze.training.loop import fit
 from raydehaze.training.runtime import Runtime
 from raydehaze.workflows.evaluate import evaluate
+from raydehaze.workflows.training_data import TrainingData
 from raydehaze.workflows.tune import tune
 
 pytestmark = pytest.mark.usefixtures("cluster")
@@ -57,10 +58,11 @@ def test_a_search_goes_on_past_a_failure_and_publishes_its_best(tmp_path, settin
 
     scored = evaluate([result["model"]], dataset.folder.uri, split="validation", precision="fp32")
     assert result["model"] == "models:/searched/1"
-    assert scored["results"][0]["psnr"] == pytest.approx(result["best"]["score"], abs=0.01)
-    again = Job(load_config(result["config"]), dataset, Location.of(tmp_path / "again"))
+    config, folder = load_config(result["config"]), Location.of(tmp_path / "again")
+    again = Job(config, TrainingData.find(config.data).prepare(folder), folder)
     outcome = fit(again, Runtime(), lambda report: None)
-    assert outcome.metrics["psnr"] == pytest.approx(result["best"]["score"], abs=0.01)
+    assert outcome.metrics["score"] == pytest.approx(result["best"]["score"], abs=0.01)
+    assert outcome.metrics["psnr"] == pytest.approx(scored["results"][0]["psnr"], abs=0.01)
 
 
 @pytest.mark.slow

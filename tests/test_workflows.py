@@ -12,7 +12,6 @@ from PIL import Image
 
 import raydehaze
 from raydehaze.cluster.feed import stream_batches
-from raydehaze.config.schema import DataConfig
 from raydehaze.data.dataset import Dataset, DatasetRef
 from raydehaze.data.feed import Feed
 from raydehaze.data.shards import read_table
@@ -27,8 +26,9 @@ from raydehaze.workflows import tasks
 from raydehaze.workflows.dehaze import dehaze
 from raydehaze.workflows.evaluate import evaluate
 from raydehaze.workflows.inspect import inspect
-from raydehaze.workflows.prepare import ensure_prepared, find_data, prepare
+from raydehaze.workflows.prepare import prepare
 from raydehaze.workflows.train import train
+from raydehaze.workflows.training_data import TrainingData
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -39,11 +39,14 @@ UNEVEN = {"train.batch_size": 5, "train.micro_batch": 2, "train.log_every": 1}
 def settings(s3):
     write_pairs(s3 / "pairs/train", scenes=3)  # Fewer pairs than the batch.
     write_pairs(s3 / "pairs/val", scenes=7, first=20)
+    for seed in range(5):
+        write_image(s3 / f"photos/{seed}.jpg", photo(100 + seed))
     return (
         TINY_SGDN
         | UNEVEN
         | {
             "data.uri": "s3://haze/pairs",
+            "data.photos": "s3://haze/photos",
             "run.storage": "s3://haze/store",
             "run.name": "two",
             "run.register": "tiny",
@@ -58,8 +61,8 @@ def trained(cluster, settings):
 
 
 @pytest.fixture(scope="module")
-def shards(trained, s3):
-    return ensure_prepared(find_data(s3 / "pairs"), s3 / "store")
+def shards(trained, settings, s3):
+    return TrainingData.find(tiny_config(settings).data).prepare(s3 / "store")
 
 
 def test_two_workers_reach_the_weights_of_one(trained, shards, s3, tmp_path):
@@ -72,10 +75,13 @@ def test_two_workers_reach_the_weights_of_one(trained, shards, s3, tmp_path):
 
 
 def test_seven_validation_pairs_on_two_workers_are_each_scored_once(trained, shards):
-    scored = evaluate([trained["model"]], shards.folder.uri, split="validation", precision="fp32")
+    scored = evaluate(
+        [trained["model"]], shards.pairs[0].folder.uri, split="validation", precision="fp32"
+    )
     row = scored["results"][0]
     assert row["images"] == 7
-    assert trained["metrics"] == pytest.approx({"psnr": row["psnr"], "ssim": row["ssim"]}, abs=1e-3)
+    for name in ("psnr", "ssim", "input_psnr", "darkening", "clipping"):
+        assert trained["metrics"][name] == pytest.approx(row[name], abs=1e-3)
 
 
 def test_mlflow_has_the_whole_run(trained, shards, home):
@@ -86,7 +92,7 @@ def test_mlflow_has_the_whole_run(trained, shards, home):
     assert run.data.tags["fingerprint"] == shards.fingerprint
     assert run.data.tags["version"] == raydehaze.__version__
     assert set(run.data.metrics) >= {"validation/ssim", "samples_per_second", "data_wait_share"}
-    history = client.get_metric_history(run.info.run_id, "loss/fourier")
+    history = client.get_metric_history(run.info.run_id, "loss/ssim")
     assert [point.step for point in history] == [1, 2, 3, 4]
     assert len(client.list_artifacts(run.info.run_id, "pictures")) == 3
     assert inspect(trained["model"])["provenance"]["fingerprint"] == shards.fingerprint
@@ -153,8 +159,9 @@ def test_steps_that_a_resumed_run_repeats_are_logged_once():
     assert [point.step for point in client.get_metric_history(run_id, "loss")] == [1, 2, 3, 4]
 
 
-def test_ray_data_gives_the_plans_batches_in_order(dataset):
-    feed = Feed(dataset, ("hazy", "clear"), DataConfig(crop=16), 1, 9, rank=1, world_size=2)
+def test_ray_data_gives_the_plans_batches_in_order(shards):
+    config = tiny_config({"train.batch_size": 9})
+    feed = Feed(shards, ("hazy", "clear"), config, rank=1, world_size=2)
     streamed = list(itertools.islice(stream_batches(feed, 3, None), 130))
     np.testing.assert_equal(streamed, [feed.load([step]) for step in range(3, 133)])
     for stop in (5, 35, 40):  # Before, at and after the point where Ray Data takes over.

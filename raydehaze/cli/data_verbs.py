@@ -10,6 +10,7 @@ from raydehaze.cli.calling import (
 )
 
 verbs = typer.Typer()
+_Range = Annotated[tuple[float, float] | None, typer.Option(metavar="LOW HIGH")]
 
 
 @verbs.command()
@@ -46,16 +47,19 @@ def synthesize(
         str | None, typer.Option(help="A transformers depth model, or a run's estimator folder.")
     ] = None,
     inverse: Annotated[bool, typer.Option("--inverse", help="Larger depth is nearer.")] = False,
-    density: Annotated[
-        tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="[0.5 1.3]")
-    ] = None,
-    tint: Annotated[float | None, typer.Option(help="The airlight's colour. [0.04]")] = None,
-    unevenness: Annotated[float | None, typer.Option(help="Patchiness, 0 to 1. [0.2]")] = None,
-    noise: Annotated[float | None, typer.Option(help="Sensor noise, in levels. [1.5]")] = None,
+    density: _Range = None,
+    airlight: _Range = None,
+    tint: Annotated[float | None, typer.Option(help="How blue or dusty it can be.")] = None,
+    unevenness: Annotated[float | None, typer.Option(help="How patchy, 0 to 1.")] = None,
+    distant: Annotated[float | None, typer.Option(help="Share that grows with distance.")] = None,
+    dusk: Annotated[float | None, typer.Option(help="Share with dim, coloured light.")] = None,
+    linear: Annotated[float | None, typer.Option(help="Share mixed in linear light.")] = None,
+    noise: Annotated[float | None, typer.Option(help="The most sensor noise, in levels.")] = None,
+    jpeg: Annotated[float | None, typer.Option(help="Share with JPEG damage.")] = None,
     seed: int = 0,
     as_json: Json = False,
 ) -> None:
-    """Make pairs from clear photos, by the scattering model."""
+    """Make pairs from clear photos, with the haze that training's haze.* keys describe."""
     call_with("synthesize", locals())
 
 

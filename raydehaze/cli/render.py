@@ -15,10 +15,21 @@ _SCORE_COLUMNS = {  # Title, unit and decimals.
     "ssim": ("SSIM", 1, 3),
     "fade": ("FADE", 1, 3),
     "niqe": ("NIQE", 1, 3),
+    "unchanged": ("Unchanged", 1, 1),
+    "darkening": ("Darker (%)", 0.01, 0),
+    "clipping": ("Clipped (%)", 0.01, 1),
     "map": ("mAP", 1, 3),
     "parameters": ("Params (M)", 1e6, 2),
     "macs": ("GMAC", 1e9, 1),
     "latency": ("ms", 1e-3, 0),
+}
+_VALIDATION = {
+    "psnr": "PSNR {:.2f}",
+    "input_psnr": "the input's {:.2f}",
+    "ssim": "SSIM {:.3f}",
+    "unchanged": "clear images kept to {:.1f} dB",
+    "darkening": "{:.0%} darker",
+    "clipping": "{:.1%} clipped",
 }
 
 
@@ -60,15 +71,24 @@ def _curate(result: Result) -> str:
 
 
 def _trained(result: Result) -> str:
-    scores = ", ".join(f"{name.upper()} {value:.4g}" for name, value in result["metrics"].items())
+    metrics = result["metrics"]
+    scores = ", ".join(
+        form.format(metrics[key]) for key, form in _VALIDATION.items() if key in metrics
+    )
     return (
         f"Trained {result['steps']} steps. Best validation, at step {result['best_step']}: "
-        f"{scores}\nModel: {result['model']}"
+        f"{scores}\n{_model(result)}"
+    )
+
+
+def _model(result: Result) -> str:
+    return f"Model: {result['model']}" + " (worse than its input)" * result.get(
+        "worse_than_input", 0
     )
 
 
 def _searched(result: Result) -> str:
-    lines = ["Trial  Status     PSNR  Settings"]
+    lines = ["Trial  Status    Score  Settings"]
     for trial in result["trials"]:
         score = "-" if trial["score"] is None else f"{trial['score']:.2f}"
         notes = [
@@ -83,7 +103,7 @@ def _searched(result: Result) -> str:
         lines[-1] += f", {best['score'] - base['score']:+.2f} over the base config (trial 0)"
     if front := result["pareto"]:
         lines.append(f"Pareto front, quickest first: {', '.join(str(t['number']) for t in front)}")
-    return "\n".join([*lines, f"Config: {result['config']}", f"Model: {result['model']}"])
+    return "\n".join([*lines, f"Config: {result['config']}", _model(result)])
 
 
 def _mlflow(result: Result) -> str:
@@ -105,6 +125,8 @@ def _evaluate(result: Result) -> str:
         for n, name in enumerate(names)
     ]
     lines.append(f"Split: {result['split']}. Protocol: {result['protocol']}.")
+    if (untouched := rows[0].get("input_psnr")) is not None:
+        lines[-1] += f" The untouched input scores {untouched:.2f} dB."
     lines += [f"Warning: {warning}" for warning in result["warnings"]]
     return "\n".join(lines + [f"Report: {result['report']}"] * bool(result["report"]))
 
@@ -122,7 +144,8 @@ def _dehaze(result: Result) -> str:
 def _promote(result: Result) -> str:
     if result["promoted"]:
         return f"{result['alias']} is {result['model']}. {result['reason']}"
-    return f"Not promoted: {result['alias']} stays {result['previous']}. {result['reason']}"
+    holder = result["previous"] or "unset"
+    return f"Not promoted: {result['alias']} stays {holder}. {result['reason']}"
 
 
 def _export(result: Result) -> str:

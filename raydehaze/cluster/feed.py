@@ -52,7 +52,7 @@ def stream_batches(
 
 def _segments(feed: Feed, start: int, stop: int | None) -> Iterator[range]:
     """They start short, so that the first is ready soon."""
-    sample_bytes = 3 * feed.data.crop**2 * len(feed.columns)
+    sample_bytes = 3 * feed.config.data.crop**2 * len(feed.columns)
     most = min(_MOST_SEGMENT_SAMPLES, _MOST_SEGMENT_BYTES // sample_bytes)
     samples = _FIRST_SEGMENT_SAMPLES
     while start != stop:

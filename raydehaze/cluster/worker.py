@@ -67,7 +67,7 @@ def fit_in_group(job: Job, workers: Workers, driver: Sender) -> None:
 
 def _with_cache(job: Job) -> Job:
     cache = node_cache(job.config.cluster.cache_gb)
-    return replace(job, dataset=replace(job.dataset, cache=cache))
+    return replace(job, data=job.data.with_cache(cache))
 
 
 def _dedicate_process(threads: int) -> None:

@@ -104,7 +104,8 @@ def convert(key: str, value: Any, kind: Any, bounds: Mapping[str, float] | None 
     origin, options = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         unset = value is None or (isinstance(value, Typed) and value in ("null", ""))
-        return None if unset else convert(key, value, options[0], bounds)
+        takes_a_list = typing.get_origin(options[1]) is tuple and _is_list(value)
+        return None if unset else convert(key, value, options[takes_a_list], bounds)
     if isinstance(value, str):  # From the command line, or a number in quotes.
         value = str(value) if kind is str or origin is Literal else Typed(value).parsed()
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
@@ -119,6 +120,10 @@ def convert(key: str, value: Any, kind: Any, bounds: Mapping[str, float] | None 
             raise UserError(f"{key} must be a list of {count or 'some'} values, not {value!r}.")
         return tuple(convert(key, item, options[0], bounds) for item in value)
     return _scalar(key, value, kind, bounds or {}) if kind in _KIND_NAMES else value
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value.parsed() if isinstance(value, Typed) else value, list | tuple)
 
 
 def _scalar(key: str, value: Any, kind: type, bounds: Mapping[str, float]) -> Any:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from raydehaze.config.fields import setting
+from raydehaze.config.weather import Weather
 from raydehaze.errors import UserError
 
 Precision = Literal["auto", "fp32", "bf16"]
+_SHARES_WITH_PHOTOS = (0.4, 0.1)  # Synthetic, and clear.
 
 
 def check_name(key: str, name: str | None) -> None:
@@ -18,7 +20,22 @@ def check_name(key: str, name: str | None) -> None:
 
 @dataclass(frozen=True)
 class DataConfig:
-    uri: str | None = setting(None, "Image pairs or prepared shards: a folder or `s3://` prefix.")
+    uri: str | tuple[str, ...] | None = setting(
+        None, "Image pairs or prepared shards: a folder or `s3://` prefix, or a list of them."
+    )
+    weights: tuple[float, ...] | None = setting(
+        None, "How often each of those is drawn. By default, by its number of pairs.", above=0
+    )
+    photos: str | None = setting(None, "Clear photos, hazed on the fly: a folder or prefix.")
+    synthetic_share: float | None = setting(
+        None, "Share of samples under synthetic haze. By default 0.4 with photos.", least=0, most=1
+    )
+    clear_share: float | None = setting(
+        None, "Share that is clear, and must stay so. By default 0.1 with photos.", least=0, below=1
+    )
+    sky_share: float = setting(
+        0.3, "Share of those two kinds that gets a generated sky.", least=0, most=1
+    )
     crop: int = setting(256, "Side of the square training crops, in pixels.", least=16)
     working_size: int | None = setting(
         None, "Shrink images to this short side, in training and inference alike.", least=16
@@ -30,6 +47,34 @@ class DataConfig:
     jitter: float = setting(
         0.0, "How far each pair's haze, exposure and tint vary at random.", least=0, most=3
     )
+
+    def __post_init__(self) -> None:
+        synthetic, clear = self.shares
+        if self.weights and len(self.weights) != len(self.uris):
+            raise UserError(
+                f"data.weights has {len(self.weights)} value(s), and data.uri names "
+                f"{len(self.uris)} source(s). Give one weight for each."
+            )
+        if self.uris and synthetic + clear >= 1:
+            raise UserError(
+                f"data.synthetic_share={synthetic} and data.clear_share={clear} leave no samples "
+                "for the pairs of data.uri. Together they must be below 1."
+            )
+        if self.photos and not (synthetic or (clear and self.uris)):
+            raise UserError("data.photos would not be hazed. Set data.synthetic_share above 0.")
+
+    @property
+    def uris(self) -> tuple[str, ...]:
+        return (self.uri,) if isinstance(self.uri, str) else self.uri or ()
+
+    @property
+    def shares(self) -> tuple[float, float]:
+        """Of synthetic and of clear samples. Pairs are the rest."""
+        synthetic, clear = _SHARES_WITH_PHOTOS if self.photos else (0, 0)
+        return (
+            synthetic if self.synthetic_share is None else self.synthetic_share,
+            clear if self.clear_share is None else self.clear_share,
+        )
 
     def check_crop(self, multiple: int) -> None:
         if self.crop % multiple:
@@ -127,11 +172,19 @@ class RunConfig:
 class Config:
     network: str = setting("", "Which network to train.")
     data: DataConfig
+    haze: Weather
     train: TrainConfig
     cluster: ClusterConfig
     run: RunConfig
 
     def __post_init__(self) -> None:
+        synthetic, clear = self.data.shares
+        has_idle_skies = not (synthetic or clear) and self.data.sky_share != DataConfig.sky_share
+        if has_idle_skies or (not synthetic and self.haze != Weather()):
+            raise UserError(
+                "haze.* and data.sky_share shape synthetic samples, and this config has none. "
+                "Give data.photos, or set data.synthetic_share above 0."
+            )
         if (self.cluster.workers or 1) > self.train.batch_size:
             raise UserError(
                 f"train.batch_size={self.train.batch_size} is the batch of all workers together, "

@@ -8,7 +8,10 @@ from raydehaze.config.fields import build, convert, flatten, setting, to_plain, 
 from raydehaze.config.files import locate, nest, overlay, read_yaml
 from raydehaze.errors import UserError, suggest
 
-_SHARED_BY_TRIALS = ("network", "data.uri", "train.init_from", "depth.", "cluster.", "run.")
+_SHARED_BY_TRIALS = (
+    *("network", "data.uri", "data.photos", "model.encoder", "train.init_from"),
+    *("depth", "cluster", "run"),
+)
 _PARTS = ("low", "high", "log", "choices", "when", "otherwise")
 
 
@@ -81,7 +84,7 @@ def dimensions(space: Space, schema: type) -> list[Dimension]:
 
     found = [_dimension(key, written, typed) for key, written in space.ranges.items()]
     for position, dimension in enumerate(found):
-        if dimension.key.startswith(_SHARED_BY_TRIALS):
+        if {dimension.key, dimension.key.partition(".")[0]} & set(_SHARED_BY_TRIALS):
             raise UserError(f"{dimension.key} cannot be searched: all trials share it.")
         if space.search.model and not dimension.key.startswith("sampler."):
             raise UserError(f"{dimension.key} needs training; search.model varies only sampler.*.")

@@ -81,7 +81,7 @@ class Dataset:
         }
 
 
-@functools.lru_cache(2)
+@functools.lru_cache(64)
 def open_dataset(ref: DatasetRef) -> Dataset:
     """Shared within a process, so that successive tasks reuse the index and open shards."""
     return Dataset(ref)

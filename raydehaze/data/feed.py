@@ -11,61 +11,45 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from raydehaze.config.schema import DataConfig
-from raydehaze.data.dataset import DatasetRef, open_dataset
-from raydehaze.data.jitter import jitter
-from raydehaze.data.plan import View, choose_pair, choose_view, rank_samples
-from raydehaze.imaging.files import Pixels
-from raydehaze.imaging.resize import resize
+from raydehaze.config.schema import Config
+from raydehaze.data.mixture import Mixture
+from raydehaze.data.plan import rank_samples
+from raydehaze.data.samples import plan_sample
 
 T = TypeVar("T")
-Batch = dict[str, NDArray[Any]]  # NxHxWxC images by column, and N seeds under "seed".
+Batch = dict[str, NDArray[Any]]  # NxHxWxC images by column, and N of "seed" and "is_pair".
 _REQUESTS_AT_ONCE = 8  # A cloud's S3 takes tens of milliseconds to answer each.
 
 
 @dataclass(frozen=True)
 class Feed:
-    dataset: DatasetRef
+    mixture: Mixture
     columns: tuple[str, ...]
-    data: DataConfig
-    seed: int
-    batch_size: int
+    config: Config
     rank: int = 0
     world_size: int = 1
 
     @property
     def samples_per_step(self) -> int:
-        return len(rank_samples(0, self.batch_size, self.rank, self.world_size))
+        return len(self._numbers(0))
+
+    def _numbers(self, step: int) -> range:
+        return rank_samples(step, self.config.train.batch_size, self.rank, self.world_size)
 
     def load(self, steps: Sequence[int]) -> Batch:
         """This rank's samples of the given steps, one step after another."""
-        dataset, crop = open_dataset(self.dataset), self.data.crop
-        ranks = self.batch_size, self.rank, self.world_size
-        numbers = [number for step in steps for number in rank_samples(step, *ranks)]
-        pairs = dataset.splits["train"]
-        chosen = [pairs[choose_pair(self.seed, number, len(pairs))] for number in numbers]
-        views = [
-            choose_view(self.seed, number, *dataset.size(pair), self.data)
-            for number, pair in zip(numbers, chosen, strict=True)
-        ]
-        batch: Batch = {"seed": np.array([view.noise_seed for view in views], np.int64)}
+        numbers = [number for step in steps for number in self._numbers(step)]
+        samples = [plan_sample(self.mixture, self.config, number) for number in numbers]
+        batch: Batch = {"seed": np.array([each.view.noise_seed for each in samples], np.int64)}
+        batch["is_pair"] = np.array([each.kind == "pair" for each in samples])
 
         def fill(place: int) -> None:
-            view = views[place]
-            windows = dataset.read(chosen[place], self.columns, view.window, view.reduction)
-            for name, window in windows.items():
-                shape = len(numbers), crop, crop, window.shape[2]
+            for name, crop in samples[place].load(self.columns, self.config).items():
                 if name not in batch:
-                    batch.setdefault(name, np.empty(shape, np.uint8))
-                _shape_into(batch[name][place], window, view)
-            if self.data.jitter:
-                hazy, clear = batch["hazy"][place], batch["clear"][place]
-                jitter(hazy, clear, self.data.jitter, view.noise_seed)
+                    batch.setdefault(name, np.empty((len(samples), *crop.shape), np.uint8))
+                batch[name][place] = crop
 
-        is_near = [
-            dataset.images.is_near(pair.hazy, view.reduction)
-            for pair, view in zip(chosen, views, strict=True)
-        ]
+        is_near = [sample.is_near for sample in samples]
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             fetches = [pool.submit(fill, place) for place, near in enumerate(is_near) if not near]
             for place in np.flatnonzero(is_near).tolist():
@@ -73,20 +57,6 @@ class Feed:
             for fetch in fetches:
                 fetch.result()
         return batch
-
-
-def _shape_into(crop: Pixels, window: Pixels, view: View) -> None:
-    pixels = resize(window, view.height, view.width)
-    if pixels.shape != crop.shape:
-        margins = [(0, len(crop) - view.height), (0, len(crop) - view.width), (0, 0)]
-        pixels = np.pad(pixels, margins, "symmetric")
-    pixels = pixels[:: -1 if view.symmetry & 1 else 1, :: -1 if view.symmetry & 2 else 1]
-    pixels = pixels.swapaxes(0, 1) if view.symmetry & 4 else pixels
-    if view.symmetry < 2:
-        crop[:] = pixels
-    else:  # With channels innermost, numpy would start a new loop for every three bytes.
-        for channel in range(crop.shape[2]):
-            crop[..., channel] = pixels[..., channel]
 
 
 def prefetch(items: Iterator[T], depth: int) -> Generator[T, None, None]:

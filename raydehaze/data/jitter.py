@@ -16,9 +16,19 @@ def jitter(hazy: Pixels, clear: Pixels, strength: float, seed: int) -> None:
     veil = np.subtract(hazy, clear, dtype=np.float32)
     veil *= strength * random.uniform(_THINNEST, _THICKEST)
     hazy[:] = (hazy + veil).round().clip(0, 255)
+    _relight([hazy, clear], strength, random)
+
+
+def relit(photo: Pixels, strength: float, seed: int) -> Pixels:
+    """A clear image in the new light that `jitter` gives a pair."""
+    _relight([copy := photo.copy()], strength, np.random.default_rng([_STREAM, seed]))
+    return copy
+
+
+def _relight(images: list[Pixels], strength: float, random: np.random.Generator) -> None:
     exposure, gamma, *tint = random.uniform(-strength, strength, 5)
     gains = np.exp(_TINT * np.array(tint) + _EXPOSURE * exposure)
     lit = (gains[:, None] * np.linspace(0, 1, 256)).clip(0, 1) ** np.exp(_GAMMA * gamma)
     for channel, curve in enumerate((255 * lit).round().astype(np.uint8)):
-        for image in (hazy, clear):
+        for image in images:
             image[..., channel] = curve.take(image[..., channel])

@@ -1,6 +1,8 @@
-"""The sample plan: which pair, window and flip make each sample, as a pure function of the seed."""
+"""The sample plan: each sample's image, window and flip, as a pure function of the seed."""
 
 import functools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +12,7 @@ from raydehaze.config.schema import DataConfig
 from raydehaze.data.tiles import Window
 from raydehaze.imaging.resize import working_scale
 
+MIRROR = 2  # The bit of a symmetry that swaps left and right.
 _ORDER, _VIEW = 0, 1  # Keep the random streams apart.
 _LEAST_RESIZING = 1.5  # Left to the proper filter, so that the blur is as it is at inference.
 
@@ -24,7 +27,21 @@ class View:
     noise_seed: int  # For whatever the recipe draws for this sample.
 
 
-@functools.lru_cache(4)
+def choose_stream(sample: int, weights: Sequence[float]) -> tuple[int, int]:
+    """The stream that a sample comes from, and how many earlier samples came from it.
+
+    Each takes its turns evenly among those that are left, so every batch has about the same mix.
+    """
+    for stream, weight in enumerate(weights[:-1]):
+        share = weight / math.fsum(weights[stream:])
+        taken = math.ceil(sample * share)
+        if math.ceil((sample + 1) * share) > taken:
+            return stream, taken
+        sample -= taken
+    return len(weights) - 1, sample
+
+
+@functools.lru_cache(32)
 def _order(seed: int, pairs: int, epoch: int) -> NDArray[np.int64]:
     return np.random.default_rng([seed, _ORDER, epoch]).permutation(pairs)
 

@@ -41,12 +41,11 @@ def sort_out(
     return results, [task for task, finished in zip(tasks, is_done, strict=True) if not finished]
 
 
-def refuse_problems(problems: Sequence[str]) -> None:
+def refuse_problems(source: Source, problems: Sequence[str]) -> None:
     if problems:
-        raise UserError(
-            abridge(dict.fromkeys(problems), separator="\n")
-            + "\nFix or remove these files, or leave them out with `prepare --skip-bad`."
-        )
+        choice = "" if source.is_photos else ", or leave them out with `prepare --skip-bad`"
+        listed = abridge(dict.fromkeys(problems), separator="\n")
+        raise UserError(f"{listed}\nFix or remove these files{choice}.")
 
 
 def finish(source: Source, folder: Location, results: Sequence[ShardResult]) -> None:

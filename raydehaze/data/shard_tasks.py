@@ -117,7 +117,9 @@ class _Shard:
         file = self._read(match.hazy)
         pixels = decode(file, match.hazy)
         hazy = _Picture(file, pixels, Appearance.of(pixels))
-        clear = self._aligned_clear(match.clear, hazy, match) if match.clear else None
+        clear = hazy if match.clear == match.hazy else None  # A photo is paired with itself.
+        if match.clear and not clear:
+            clear = self._aligned_clear(match.clear, hazy, match)
         if match.mask:
             self._keep(match.mask, decode_mask(self._read(match.mask), pixels, match), b"")
         if match.depth and match.depth not in self._depth_maps:

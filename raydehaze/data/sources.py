@@ -27,6 +27,7 @@ class Source:
     files: dict[str, SourceFile]  # By path, which starts with its root's if there are several.
     pairing: Pairing
     stamp: str  # Changes when any file is added, removed or rewritten, or a pair is changed.
+    is_photos: bool = False
 
     @property
     def label(self) -> str:
@@ -81,6 +82,14 @@ def scan(
     stamp = digest([(name, f.location.uri, f.size, f.modified_ns) for name, f in files.items()])
     stamp = digest([stamp, [(m.split, *m.names) for m in matches]])
     return Source([*roots, *folders.values()], files, Pairing(matches, pairing.orphans), stamp)
+
+
+def scan_photos(root: Location, files: Sequence[FileEntry]) -> Source:
+    """Clear photos, each paired with itself, so that they are stored and split as pairs are."""
+    found = {f.name: SourceFile(root / f.name, f.size, f.modified_ns) for f in files}
+    matches = [Match(name, name, split_of(tuple(name.split("/")[:-1]))) for name in found]
+    stamp = digest(["photos", root, files])
+    return Source([root], found, Pairing(settle_splits(matches), []), stamp, is_photos=True)
 
 
 def _labels(roots: Sequence[Location]) -> list[str]:

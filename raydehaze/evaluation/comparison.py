@@ -2,15 +2,18 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from raydehaze.evaluation.metrics import METRICS, mean_scores
+from raydehaze.evaluation.harm import HARM_SCORES
+from raydehaze.evaluation.metrics import LOWER_IS_BETTER, METRICS, mean_scores
 from raydehaze.evaluation.scoring import Scored
 from raydehaze.imaging.appearance import GRADES, grade
+
+_AS_BRIGHT = 0.02
 
 
 def summarise(images: Sequence[Scored], model: int) -> dict[str, Any]:
@@ -21,8 +24,22 @@ def summarise(images: Sequence[Scored], model: int) -> dict[str, Any]:
         metric: [i.name for i, row in zip(images, rows, strict=True) if row.get(metric, 0) is None]
         for metric in METRICS
     }
-    summary = {"images": len(images), **{metric: means.get(metric) for metric in METRICS}}
+    summary = {"images": len(images), **{key: means.get(key) for key in METRICS + HARM_SCORES}}
     return summary | {"left_out": {metric: names for metric, names in left_out.items() if names}}
+
+
+def winners(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[int]]:
+    """The rows that are best in each metric. None wins on FADE by being darker."""
+    best = {}
+    for metric in METRICS if len(rows) > 1 else ():
+        values = {n: row[metric] for n, row in enumerate(rows) if row[metric] is not None}
+        if values:
+            top = (min if metric in LOWER_IS_BETTER else max)(values.values())
+            best[metric] = [number for number, value in values.items() if value == top]
+    if "fade" in best and "psnr" not in best:
+        lightest = min(row["darkening"] for row in rows)
+        best["fade"] = [n for n in best["fade"] if rows[n]["darkening"] <= lightest + _AS_BRIGHT]
+    return best
 
 
 def by_density(images: Sequence[Scored], model: int) -> dict[str, dict[str, Any]]:

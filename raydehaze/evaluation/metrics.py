@@ -1,7 +1,7 @@
 """PSNR and SSIM. The SSIM here is also the one that training optimises."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,20 +21,16 @@ LOWER_IS_BETTER = ("fade", "niqe")
 MOST_PSNR = 100.0  # Identical images would score infinity.
 SSIM_WINDOW = 11
 _BAND_PIXELS = 1 << 17
+_MOST_SIDE_FOR_PRODUCTS = 192  # Up to this, banded matrices filter sooner than convolutions.
 
 
 def ssim_map(first: Tensor, second: Tensor) -> Tensor:
     """Wang et al. 2004 on NxCxHxW in [0, 1]: Gaussian window of sigma 1.5, no padding."""
-    offsets = torch.arange(SSIM_WINDOW, device=first.device) - SSIM_WINDOW // 2
-    window = (-(offsets**2) / (2 * 1.5**2)).softmax(0)
     first, second = first - 0.5, second - 0.5  # Centred, the variances lose fewer digits.
-    moments = torch.cat([first, second, first**2 + second**2, first * second], 1)
-    moments = moments.contiguous(memory_format=torch.channels_last)
-    channels = moments.shape[1]
-    for shape in ((SSIM_WINDOW, 1), (1, SSIM_WINDOW)):
-        kernel = window.view(shape).repeat(channels, 1, 1, 1)
-        moments = functional.conv2d(moments, kernel, groups=channels)
-    mean_first, mean_second, squares, product = moments.contiguous().chunk(4, 1)
+    if max(first.shape[2:]) <= _MOST_SIDE_FOR_PRODUCTS:
+        first, second = first.contiguous(), second.contiguous()
+    moments = first, second, first**2 + second**2, first * second
+    mean_first, mean_second, squares, product = _window_means(moments)
     variances = squares - mean_first**2 - mean_second**2
     covariance = product - mean_first * mean_second
     mean_first, mean_second = mean_first + 0.5, mean_second + 0.5
@@ -42,6 +38,22 @@ def ssim_map(first: Tensor, second: Tensor) -> Tensor:
         mean_first**2 + mean_second**2 + 0.01**2
     )
     return luminance * (2 * covariance + 0.03**2) / (variances + 0.03**2)
+
+
+def _window_means(images: Sequence[Tensor]) -> Sequence[Tensor]:
+    like = images[0]
+    offsets = torch.arange(SSIM_WINDOW, device=like.device) - SSIM_WINDOW // 2
+    window = (-(offsets**2) / (2 * 1.5**2)).softmax(0).to(like.dtype)
+    if max(like.shape[2:]) <= _MOST_SIDE_FOR_PRODUCTS:
+        down, across = (
+            torch.eye(side).to(like).unfold(1, SSIM_WINDOW, 1) @ window for side in like.shape[2:]
+        )
+        return [down.T @ (each @ across) for each in images]
+    stack = torch.cat(list(images), 1).contiguous(memory_format=torch.channels_last)
+    for shape in ((SSIM_WINDOW, 1), (1, SSIM_WINDOW)):
+        kernel = window.view(shape).repeat(stack.shape[1], 1, 1, 1)
+        stack = functional.conv2d(stack, kernel, groups=stack.shape[1])
+    return stack.contiguous().chunk(len(images), 1)
 
 
 def psnr(output: Levels, clear: Levels, inside: Mask | None = None) -> float | None:

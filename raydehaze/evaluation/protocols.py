@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from raydehaze.errors import UserError
-from raydehaze.evaluation.metrics import Levels, psnr, ssim
+from raydehaze.evaluation.metrics import Levels, Mask, psnr, ssim
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.luma import studio_luma
 
@@ -40,13 +40,19 @@ class Protocol:
         ]
         return ", ".join([*parts, "mean over images"])
 
-    def score(self, output: Pixels, clear: Pixels, mask: Pixels | None) -> dict[str, float | None]:
+    def _seen(self, *images: Pixels, mask: Pixels | None) -> tuple[list[Levels], Mask | None]:
         inner = (slice(self.border, -self.border or None),) * 2
-        images: list[Levels] = [
-            studio_luma(each[inner])[..., None] if self.on_luma else each[inner]
-            for each in (output, clear)
+        levels: list[Levels] = [
+            studio_luma(each[inner])[..., None] if self.on_luma else each[inner] for each in images
         ]
-        inside = None if mask is None else mask[inner][..., 0] > 0
+        return levels, None if mask is None else mask[inner][..., 0] > 0
+
+    def psnr(self, output: Pixels, clear: Pixels, mask: Pixels | None) -> float | None:
+        images, inside = self._seen(output, clear, mask=mask)
+        return psnr(images[0], images[1], inside)
+
+    def score(self, output: Pixels, clear: Pixels, mask: Pixels | None) -> dict[str, float | None]:
+        images, inside = self._seen(output, clear, mask=mask)
         scores = {"psnr": psnr(images[0], images[1], inside)}
         if self.shrinks_for_ssim and (factor := round(min(images[0].shape[:2]) / 256)) > 1:
             images = [_pool(each, factor) for each in images]

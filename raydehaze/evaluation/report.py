@@ -5,6 +5,8 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from raydehaze.evaluation.comparison import winners
+from raydehaze.evaluation.harm import HARM_SCORES
 from raydehaze.evaluation.metrics import LOWER_IS_BETTER, METRICS
 from raydehaze.evaluation.scoring import Scored
 from raydehaze.imaging.appearance import grade
@@ -67,11 +69,13 @@ def report_files(
         "grade",
         "masked",
         "in_training_data",
+        *HARM_SCORES,
     )
     page = render_page(
         "evaluation",
         **result,
         metrics=[metric for metric in METRICS if any(m[metric] is not None for m in models)],
+        winners=winners(models),
         lower_is_better=LOWER_IS_BETTER,
         examples=[image for image in images if image.name in examples],
         worst=[worst_cases(images, number) for number in range(len(models))],

@@ -11,6 +11,7 @@ import numpy as np
 
 from raydehaze.evaluation.detection import Detector
 from raydehaze.evaluation.fade import fade
+from raydehaze.evaluation.harm import exposure_scores, unchanged
 from raydehaze.evaluation.niqe import niqe
 from raydehaze.evaluation.outputs import OutputFolder
 from raydehaze.evaluation.protocols import Protocol
@@ -51,6 +52,7 @@ class Scorer:
     contenders: Sequence[Contender]
     protocol: Protocol
     detector: Detector | None
+    _unchanged_by_scene: dict[tuple[int, int], float] = field(default_factory=dict)
 
     def __call__(self, items: Sequence[Item]) -> list[Scored]:
         return [self._score(item.name, item.read()) for item in items]
@@ -67,7 +69,8 @@ class Scorer:
             haze_density(look, clear_look),
             mask is not None,
         )
-        for contender in self.contenders:
+        untouched = None if clear is None else self.protocol.psnr(hazy, clear, mask)
+        for number, contender in enumerate(self.contenders):
             is_folder = isinstance(contender, OutputFolder)
             produce = (
                 contender.reader(name) if isinstance(contender, OutputFolder) else contender.dehazer
@@ -76,9 +79,23 @@ class Scorer:
             output = produce(hazy)
             scored.seconds.append(np.nan if is_folder else time.perf_counter() - start)
             against_clear = {} if clear is None else self.protocol.score(output, clear, mask)
-            scored.scores.append(against_clear | {"fade": fade(output), "niqe": niqe(output)})
+            scores = against_clear | {"fade": fade(output), "niqe": niqe(output)}
+            scores |= exposure_scores(output, hazy, clear)
+            if clear is not None:
+                scores["input_psnr"] = untouched
+                if not is_folder:
+                    scores["unchanged"] = self._unchanged(number, scored.scene, produce, clear)
+            scored.scores.append(scores)
             scored.detections.append(self.detector(output) if self.detector else [])
             scored.pictures.append(picture_uri(shrink(output, _PICTURE_SIDE)))
         given = (image for image in (hazy, clear) if image is not None)
         scored.pictures += [picture_uri(shrink(image, _PICTURE_SIDE)) for image in given]
         return scored
+
+    def _unchanged(
+        self, model: int, scene: int, dehaze: Callable[[Pixels], Pixels], clear: Pixels
+    ) -> float:
+        """Many hazy images may share one clear image."""
+        if (model, scene) not in self._unchanged_by_scene:
+            self._unchanged_by_scene[model, scene] = unchanged(dehaze, clear)
+        return self._unchanged_by_scene[model, scene]

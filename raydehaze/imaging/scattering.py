@@ -1,77 +1,135 @@
-"""The atmospheric scattering model, I = J t + A (1 - t), with t = exp(-density * depth)."""
+"""The haze model: I = J t + A (1 - t), with t = exp(-density * distance), and then a camera."""
 
+import io
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from raydehaze.errors import UserError
+from raydehaze.config.weather import Weather
+from raydehaze.imaging.fields import Field, fractal, resample
 from raydehaze.imaging.files import Pixels
-
-Field = NDArray[np.float32]  # HxW
+from raydehaze.imaging.scenery import guess_depth
 
 _NEAREST, _FARTHEST = 0.25, 1.75  # A relative depth map is laid over this range.
+SMOKE_DEPTH = np.full((1, 1), 0.65, np.float32)  # It is alike at every distance.
+_BLUE_TO_DUST = np.array([-1.0, -0.1, 0.9])
+_THICKER_IN_BLUE = 1.0  # Fine, blue haze scatters short waves more. This is per unit of tint.
+_DUSK_DIMMING, _DUSK_TINT = (0.4, 0.75), 2
+_UNEVEN_LIGHT = 0.13  # Of the unevenness of the density.
+_GAMMA = 2.2
+_JPEG_QUALITIES = (55, 96)
 _BAND_ROWS = 256
 
 
 @dataclass(frozen=True)
-class Weather:
-    """The ranges that each image's haze is drawn from."""
+class _Kind:
+    """Where in the weather's ranges a kind of haze lies."""
 
-    density: tuple[float, float] = (0.5, 1.3)
-    tint: float = 0.04  # Each channel of the airlight departs from grey by up to this.
-    unevenness: float = 0.2  # The density varies over the image by up to this share.
-    noise: float = 1.5  # The sensor's standard deviation at white is up to this many levels.
+    usual_brightness: float
+    blueness: tuple[float, float]
+    unevenness: tuple[float, float]
 
-    def __post_init__(self) -> None:
-        if not 0 <= self.density[0] <= self.density[1] <= 10:
-            raise UserError("The density must be LOW HIGH, in that order, from 0 to 10.")
-        for name, most in (("tint", 0.5), ("unevenness", 1), ("noise", 50)):
-            if not 0 <= getattr(self, name) <= most:
-                raise UserError(f"The {name} must be from 0 to {most}, not {getattr(self, name)}.")
+
+_DISTANT = _Kind(0.8, (-0.7, 0.7), (0, 0.2))
+_SMOKE = _Kind(0.45, (-0.15, 2.0), (0.2, 1))
 
 
 @dataclass(frozen=True)
 class Haze:
     density: float
     airlight: tuple[float, ...]  # RGB, from 0 to 1.
+    blueness: float  # Below 0 it is dust.
     unevenness: float
+    is_distant: bool
+    daylight: float  # 1, or less at dusk.
+    is_linear: bool
     noise: float
+    jpeg_quality: int | None
 
     @classmethod
     def draw(cls, weather: Weather, random: np.random.Generator) -> "Haze":
-        airlight = random.uniform(0.75, 0.95) + random.uniform(-weather.tint, weather.tint, 3)
-        density, noise = random.uniform(*weather.density), random.uniform(0, weather.noise)
-        return cls(density, tuple(airlight.clip(0, 1).tolist()), weather.unevenness, noise)
+        is_distant, is_dusk, is_linear, is_damaged = (
+            random.random(4) < (weather.distant, weather.dusk, weather.linear, weather.jpeg)
+        ).tolist()
+        kind = _DISTANT if is_distant else _SMOKE
+        tint = weather.tint * (_DUSK_TINT if is_dusk else 1) * random.uniform(0.2, 1)
+        blueness = tint * random.uniform(*kind.blueness)
+        colour = 1 + blueness * _BLUE_TO_DUST + tint * random.uniform(-0.2, 0.2, 3)
+        daylight = random.uniform(*_DUSK_DIMMING) if is_dusk else 1.0
+        low, high = weather.airlight
+        brightness = low + (high - low) * random.triangular(0, kind.usual_brightness, 1)
+        airlight = daylight * brightness * colour / colour.max()
+        return cls(
+            density=random.uniform(*weather.density),
+            airlight=tuple(airlight.clip(0, 1).tolist()),
+            blueness=blueness,
+            unevenness=weather.unevenness * random.uniform(*kind.unevenness),
+            is_distant=is_distant,
+            daylight=daylight,
+            is_linear=is_linear,
+            noise=random.uniform(0, weather.noise),
+            jpeg_quality=int(random.integers(*_JPEG_QUALITIES)) if is_damaged else None,
+        )
 
 
 def add_haze(
     clear: Pixels, haze: Haze, random: np.random.Generator, depth: Field | None = None
 ) -> Pixels:
-    """`depth` is from 0 at the nearest to 1 at the farthest. By default it is smooth and random."""
-    size = clear.shape[:2]
+    """`depth` is from 0 at the nearest to 1 at the farthest. By default it is guessed."""
     if depth is None:
-        distance = 1 + 0.4 * _smooth_field(size, 3, random)
-    else:
-        distance = _NEAREST + (_FARTHEST - _NEAREST) * resample(depth, size)
-    patches = (1 + haze.unevenness * _smooth_field(size, 6, random)).clip(0)
-    transmission = np.exp(-haze.density * distance.clip(0) * patches)[..., None]
-    airlight, hazy = 255 * np.array(haze.airlight, np.float32), np.empty_like(clear)
-    for top in range(0, len(clear), _BAND_ROWS):
-        band = slice(top, top + _BAND_ROWS)
-        light = airlight + (clear[band] - airlight) * transmission[band]
-        if haze.noise:  # Shot noise grows with the light, over a floor of read noise.
-            spread = haze.noise * np.sqrt(0.1 + 0.9 * light / 255)
-            light += spread * random.standard_normal(light.shape, np.float32)
-        hazy[band] = light.round().clip(0, 255)
-    return hazy
+        depth = guess_depth(clear, random) if haze.is_distant else SMOKE_DEPTH
+    return photograph(Veil.over(clear.shape, haze, depth, random).cover(clear), haze, random)
 
 
-def resample(field: Field, size: tuple[int, ...]) -> Field:
-    return np.asarray(Image.fromarray(field).resize((size[1], size[0]), Image.Resampling.BICUBIC))
+@dataclass(frozen=True)
+class Veil:
+    """A haze, laid out over one picture."""
+
+    haze: Haze
+    thickness: Field  # The optical depth, -ln t.
+    glow: Field  # What the airlight is multiplied by.
+
+    @classmethod
+    def over(
+        cls, size: tuple[int, ...], haze: Haze, depth: Field, random: np.random.Generator
+    ) -> "Veil":
+        distance = (_NEAREST + (_FARTHEST - _NEAREST) * resample(depth, size)).clip(0)
+        patches, wisps = (
+            haze.unevenness * fractal(size, random, (3, 3), octaves=4, roughness=roughness)
+            for roughness in (0.35, 0.55)
+        )
+        glow = np.exp(_UNEVEN_LIGHT * (patches + wisps))  # Thick smoke catches more light.
+        return cls(haze, np.asarray(haze.density * distance * np.exp(patches), np.float32), glow)
+
+    def cover(self, clear: Pixels) -> Pixels:
+        haze, hazy = self.haze, np.empty_like(clear)
+        gamma = _GAMMA if haze.is_linear else 1
+        light = (np.linspace(0, 1, 256) ** gamma).astype(np.float32)
+        rates = np.exp(_THICKER_IN_BLUE * max(haze.blueness, 0) * _BLUE_TO_DUST).tolist()
+        glow = self.glow**gamma
+        for channel, (colour, rate) in enumerate(zip(haze.airlight, rates, strict=True)):
+            airlight, transmission = colour**gamma * glow, np.exp(-rate * self.thickness)
+            mixed = airlight + (light.take(clear[..., channel]) - airlight) * transmission
+            hazy[..., channel] = _levels(255 * mixed.clip(0) ** (1 / gamma))
+        return hazy
 
 
-def _smooth_field(size: tuple[int, ...], knots: int, random: np.random.Generator) -> Field:
-    """From about -1 to 1."""
-    return resample(random.uniform(-1, 1, (knots, knots)).astype(np.float32), size)
+def photograph(scene: Pixels, haze: Haze, random: np.random.Generator) -> Pixels:
+    """With the sensor's noise and the file's compression."""
+    photo = scene.copy()
+    for top in range(0, len(scene), _BAND_ROWS) if haze.noise else ():
+        band = photo[top : top + _BAND_ROWS]
+        # Shot noise grows with the light, over a floor of read noise.
+        spread = haze.noise * np.sqrt(0.1 + band * np.float32(0.9 / 255))
+        band[:] = _levels(band + spread * random.standard_normal(band.shape, np.float32))
+    if haze.jpeg_quality is None:
+        return photo
+    Image.fromarray(photo).save(file := io.BytesIO(), "JPEG", quality=haze.jpeg_quality)
+    return np.asarray(Image.open(file))
+
+
+def _levels(values: NDArray[Any]) -> NDArray[Any]:
+    return values.round().clip(0, 255)

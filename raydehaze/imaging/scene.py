@@ -1,4 +1,4 @@
-"""What is in a fixed camera's view: how much sky, and whether anything moved."""
+"""What is in a camera's view: where the sky is, and whether anything moved."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +15,30 @@ _Floats = NDArray[np.float32]
 
 
 def sky_share(clear: Pixels) -> float:
-    """The part that is smooth, bright or blue, and joined to the top edge."""
-    small = shrink(clear, _SKY_SIDE).astype(np.float32)
-    grey, blue = small.mean(2), small[..., 2]
+    return float(ndimage.binary_fill_holes(_open_sky(shrink(clear, _SKY_SIDE))).mean())
+
+
+def sky_mask(clear: Pixels) -> _Floats:
+    """From 0 to 1. It reaches the skyline, where smoothness alone would stop short."""
+    sky = _open_sky(clear)
+    if not sky.any():
+        return sky.astype(np.float32)
+    grey = clear.mean(2, dtype=np.float32)
+    nearby = ndimage.maximum_filter(grey * sky, 9)  # The sky's brightness, a little beyond it.
+    return np.maximum(sky, (nearby > 0) * (1.5 - (nearby - grey) / 40).clip(0, 1), dtype=np.float32)
+
+
+def _open_sky(clear: Pixels) -> NDArray[np.bool_]:
+    """What is smooth, bright or blue, and joined to the top edge."""
+    red, green, blue = clear.transpose(2, 0, 1).astype(np.float32, order="C")
+    grey = (red + green + blue) / 3
     is_smooth = ndimage.uniform_filter(np.abs(grey - ndimage.uniform_filter(grey, 3)), 5) < 1.5
-    is_light = (grey > 130) | ((blue > 100) & (blue > small[..., 0] + 15))
-    regions, _ = ndimage.label(is_smooth & is_light)
-    top = np.unique(regions[: max(1, len(regions) // 20)])
-    return float(ndimage.binary_fill_holes(np.isin(regions, top[top > 0])).mean())
+    is_light = (grey > 130) | ((blue > 100) & (blue > red + 15))
+    regions, count = ndimage.label(is_smooth & is_light)
+    is_sky = np.zeros(count + 1, bool)
+    is_sky[regions[: max(1, len(regions) // 20)]] = True
+    is_sky[0] = False
+    return np.asarray(is_sky[regions])
 
 
 def largest_change(hazy: Pixels, clear: Pixels) -> float:

@@ -1,11 +1,15 @@
 """Between uint8 images and the float tensors that networks take."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from raydehaze.imaging.files import Pixels
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def to_tensor(pixels: Pixels, device: torch.device | str = "cpu") -> Tensor:
@@ -18,6 +22,11 @@ def quantise(image: Tensor) -> Pixels:
     """1xCxHxW in [0, 1] to HxWxC, clamped and rounded."""
     rounded = (image[0] * 255).clamp_(0, 255).round_().byte()
     return rounded.permute(1, 2, 0).contiguous().cpu().numpy()
+
+
+def normalise(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
+    shift, scale = (images.new_tensor(each)[:, None, None] for each in (mean, std))
+    return (images - shift) / scale
 
 
 def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:

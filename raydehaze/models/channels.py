@@ -5,10 +5,25 @@ convolution, or after a transpose, the same work is several times as fast.
 """
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 _VECTOR = 32  # bf16 values in one AVX-512 register.
+
+
+class ChannelNorm(nn.LayerNorm):
+    """LayerNorm over the channels of NxCxHxW. The permutes are free in channels-last."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class ExactConv(nn.Conv2d):
+    """Stays in fp32 under autocast. Next to pixels, bf16's eight bits are what shows most."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            return super().forward(features.float())
 
 
 def wants_cpu_kernels(features: Tensor) -> bool:

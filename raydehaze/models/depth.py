@@ -11,9 +11,9 @@ from torch.nn import functional
 from raydehaze.errors import UserError
 from raydehaze.extras import import_transformers
 from raydehaze.imaging.depth import stretch
+from raydehaze.imaging.tensors import IMAGENET_MEAN, IMAGENET_STD, normalise
 from raydehaze.models.base import Model
 
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _MOST_ASPECT = 4  # Beyond this a panorama is squeezed, which bounds a transformer's tokens.
 
 
@@ -23,8 +23,8 @@ class EstimatorArchitecture:
     multiple: int = 8
     transformers_config: str | None = None  # As JSON. None for the built-in network.
     inverse: bool = False  # Whether the network's larger values are nearer.
-    mean: tuple[float, ...] = _IMAGENET_MEAN
-    std: tuple[float, ...] = _IMAGENET_STD
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
 
 
 class DepthEstimator(Model):
@@ -43,10 +43,8 @@ class DepthEstimator(Model):
     def forward(self, images: Tensor) -> Tensor:
         """Nx3xHxW in [0, 1] to Nx1xHxW: larger is farther, up to a scale and a shift."""
         architecture = self.architecture
-        mean, std = (
-            images.new_tensor(v)[:, None, None] for v in (architecture.mean, architecture.std)
-        )
-        depth = _resample(self.network((images - mean) / std).float(), images.shape[2:])
+        seen = normalise(images, architecture.mean, architecture.std)
+        depth = _resample(self.network(seen).float(), images.shape[2:])
         return -depth if architecture.inverse else depth
 
     def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
@@ -82,8 +80,8 @@ def load_pretrained(name: str, size: int, inverse: bool | None) -> DepthEstimato
         getattr(config, "patch_size", None) or 32,
         json.dumps(config.to_dict() | {"_name_or_path": ""}, sort_keys=True),
         not is_metric if inverse is None else inverse,
-        tuple(preprocessing.get("image_mean") or _IMAGENET_MEAN),
-        tuple(preprocessing.get("image_std") or _IMAGENET_STD),
+        tuple(preprocessing.get("image_mean") or IMAGENET_MEAN),
+        tuple(preprocessing.get("image_std") or IMAGENET_STD),
     )
     return DepthEstimator(architecture, network)
 

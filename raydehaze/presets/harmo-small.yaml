@@ -4,18 +4,29 @@ model:
   width: 16
   blocks: 1
   groups: 4
+  affine_stride: 4
+loss:
+  l1: 0
+  rms: 1.0
+  ssim: 0.3
+  noisiest_share: 0.7
 depth:
   teacher: pair
   size: 128
   steps: 1500
+  time_share: 0.08
 data:
-  crop: 96
-  working_size: 128
-  zoom: 1.35
+  crop: 128
+  working_size: 160
+  zoom: 1.25
+  jitter: 1
+  synthetic_share: 0.35
+  clear_share: 0.08
 train:
   steps: 5000
   batch_size: 4
-  lr: 1e-3
+  optimiser: muon
+  lr: 1.5e-3
   warmup: 0.02
   ema_decay: 0.995
   validate_every: null

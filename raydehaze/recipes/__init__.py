@@ -7,6 +7,7 @@ from raydehaze.config.fields import build
 from raydehaze.config.files import read_config
 from raydehaze.config.schema import Config
 from raydehaze.errors import UserError, suggest
+from raydehaze.recipes.affine import AffineRecipe
 from raydehaze.recipes.base import Recipe
 from raydehaze.recipes.depth import DepthRecipe
 from raydehaze.recipes.diffusion import DiffusionRecipe
@@ -15,9 +16,10 @@ from raydehaze.recipes.supervised import SupervisedRecipe
 RECIPES: dict[str, type[Recipe]] = {
     "sgdn": SupervisedRecipe,
     "harmo": DiffusionRecipe,
+    "affine": AffineRecipe,
     "depth": DepthRecipe,
 }
-_DEHAZING = [name for name in RECIPES if name != "depth"]  # That one is a stage of `harmo`.
+_DEHAZING = [name for name, recipe in RECIPES.items() if recipe.dehazes]
 
 
 def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config:

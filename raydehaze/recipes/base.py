@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from raydehaze.config.schema import Config
-from raydehaze.evaluation.metrics import score
+from raydehaze.evaluation.harm import exposure_scores
+from raydehaze.evaluation.metrics import psnr, score
 from raydehaze.imaging.files import Pixels
 from raydehaze.inference.bundle import load_weights
 from raydehaze.inference.dehazer import Dehazer
@@ -16,11 +17,17 @@ from raydehaze.models.base import Model
 Forward = Callable[..., Any]
 
 
+def objective(scores: Mapping[str, float], prefix: str = "") -> float:
+    """What chooses the best weights and the best trial. Only a run with photos has a `score`."""
+    return scores.get(f"{prefix}score", scores[f"{prefix}psnr"])
+
+
 class Recipe(ABC):
     """Owns one trainable network. `inputs` are the finished models that it builds on."""
 
     schema: ClassVar[type[Config]]
     repeated_blocks: ClassVar[tuple[type[nn.Module], ...]] = ()  # What is worth compiling.
+    dehazes: ClassVar[bool] = True  # False for a stage that only prepares for it.
 
     network: nn.Module
     columns: tuple[str, ...] = ("hazy", "clear")
@@ -39,6 +46,15 @@ class Recipe(ABC):
     def assemble(self, network: Any) -> Model:
         """The shippable model around `network`, a copy of `self.network`."""
 
+    @classmethod
+    def pretrained(cls, config: Any) -> Model | None:
+        """A model with published weights. The driver fetches it, and it becomes an input."""
+        return None
+
+    def lr_ratios(self) -> dict[nn.Parameter, float]:
+        """The weights that do not learn at the full rate."""
+        return {}
+
     def start_from(self, model: nn.Module) -> None:
         """Take the weights of a model that `assemble` made."""
         load_weights(self.network, model.state_dict(), "The weights of train.init_from")
@@ -47,9 +63,10 @@ class Recipe(ABC):
         self, dehazer: Dehazer, images: Mapping[str, Pixels]
     ) -> tuple[dict[str, float], list[Pixels]]:
         """One whole validation pair's scores, and the panels of its picture."""
-        output = dehazer(images["hazy"])
-        return score(output, images["clear"]), [images["hazy"], output, images["clear"]]
+        hazy, clear = images["hazy"], images["clear"]
+        scores = score(output := dehazer(hazy), clear) | {"input_psnr": psnr(hazy, clear) or 0}
+        return scores | exposure_scores(output, hazy, clear), [hazy, output, clear]
 
     def improves(self, scores: Mapping[str, float], best: Mapping[str, float]) -> bool:
         """Whether these validation scores beat the best so far, which may be empty."""
-        return not best or scores["psnr"] > best["psnr"]
+        return not best or objective(scores) > objective(best)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from raydehaze.config.fields import setting
 from raydehaze.config.schema import Config, DataConfig, TrainConfig
+from raydehaze.config.weather import Weather
 from raydehaze.imaging.depth import depth_error
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.resize import resize
@@ -63,11 +64,17 @@ def estimator_config(
         else EstimatorArchitecture(depth.size)
     )
     crop = max(1, depth.size * 7 // 8 // model.multiple) * model.multiple
+    # A pretrained model reads much from which way is up, so it sees no flips.
+    data = DataConfig(crop=crop, working_size=depth.size, zoom=1.15, flips=not teacher)
+    # It also knows depth better than synthetic haze does, so only the built-in network sees that.
+    synthetic = 0 if teacher else config.data.shares[0]
+    if synthetic:
+        data = replace(data, synthetic_share=synthetic, sky_share=config.data.sky_share)
     return EstimatorConfig(
         network="depth",
         model=model,
-        # A pretrained model reads much from which way is up, so it sees no flips.
-        data=DataConfig(crop=crop, working_size=depth.size, zoom=1.15, flips=not teacher),
+        data=data,
+        haze=config.haze if synthetic else Weather(),
         train=TrainConfig(
             steps=min(depth.steps, train.steps or depth.steps),
             minutes=train.minutes and train.minutes * depth.time_share,
@@ -85,6 +92,7 @@ def estimator_config(
 class DepthRecipe(Recipe):
     schema = EstimatorConfig
     columns = ("hazy", "depth")
+    dehazes = False
 
     def __init__(self, config: EstimatorConfig, inputs: Mapping[str, Model]) -> None:
         self.network = DepthEstimator(config.model)

@@ -25,6 +25,7 @@ from raydehaze.models.harmo.modules import ResidualBlock, SpatialFusion
 from raydehaze.models.harmo.network import (
     HarmoArchitecture,
     HarmoDehazeDiffusion,
+    as_prediction,
     from_process,
     to_process,
 )
@@ -37,6 +38,9 @@ from raydehaze.recipes.image_losses import ImageLoss
 class DiffusionLoss(ImageLoss):
     denoising: float = setting(1.0, "Weight of the prediction's squared error.", least=0)
     min_snr_gamma: float | None = setting(None, "Weigh that error by min-SNR; 5 is usual.", above=0)
+    noisiest_share: float = setting(
+        0.0, "Share of samples at the noisiest step, where only the haze tells.", least=0, most=1
+    )
 
     def __post_init__(self) -> None:
         if not (self.denoising or self.is_on):
@@ -80,8 +84,10 @@ class DiffusionRecipe(Recipe):
         alpha_bar = self.alpha_bars[steps].to(clear.device).view(-1, 1, 1, 1)
         clean = to_process(clear, hazy, process)
         noisy = add_noise(clean, noise, alpha_bar)
-        condition = torch.cat([hazy, batch["depth"]], 1) if self.config.model.depth else hazy
+        condition = torch.cat([hazy, self._depth(batch)], 1) if self.config.model.depth else hazy
         prediction = forward(noisy, condition, (steps / process.timesteps).to(clear.device))
+        if self.config.model.affine_stride:
+            prediction = as_prediction(prediction, hazy, noisy, alpha_bar, process)
 
         terms = {}
         if loss.denoising:
@@ -96,13 +102,23 @@ class DiffusionRecipe(Recipe):
             terms |= loss.terms(estimate, clear)
         return terms
 
+    @torch.no_grad()
+    def _depth(self, batch: Mapping[str, Tensor]) -> Tensor:
+        """A pair has its stored estimate. A sample that was made just now gets one here."""
+        depth, is_made = batch["depth"].clone(), ~batch["is_pair"]
+        if self.estimator and is_made.any():
+            depth[is_made] = self.estimator.to(depth.device).predict(batch["hazy"][is_made])
+        return depth
+
     def _draw(self, seeds: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:
         """Each sample's step and noise come from its own seed, whichever rank it falls to."""
         noise = torch.empty_like(like)
         for sample, seed in zip(noise, seeds.tolist(), strict=True):
             generator = torch.Generator(like.device).manual_seed(seed)
             sample.copy_(torch.randn(sample.shape, generator=generator, device=like.device))
-        return (seeds >> 32) % len(self.alpha_bars), noise
+        is_noisiest = seeds % 2**16 < self.config.loss.noisiest_share * 2**16
+        last = len(self.alpha_bars) - 1
+        return torch.where(is_noisiest, last, (seeds >> 32) % (last + 1)), noise
 
     def assemble(self, network: Denoiser) -> Model:
         config, estimator = self.config, self.estimator

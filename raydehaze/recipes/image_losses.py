@@ -8,12 +8,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from raydehaze.config.fields import setting
+from raydehaze.errors import UserError
 from raydehaze.evaluation.metrics import SSIM_WINDOW, ssim_map
+
+_ROUNDING_VARIANCE = 1 / (12 * 255**2)  # It keeps the gradient finite at no error.
 
 
 @dataclass(frozen=True)
 class ImageLoss:
     l1: float = setting(0.0, "Weight of the mean absolute error.", least=0)
+    rms: float = setting(
+        0.0, "Weight of each image's root mean square error, which is near to PSNR.", least=0
+    )
     ssim: float = setting(0.0, "Weight of 1 - SSIM.", least=0)
     fourier: float = setting(
         0.0, "Weight of L1 on the spectrum's real and imaginary parts.", least=0
@@ -29,6 +35,18 @@ class ImageLoss:
         return {name: w * _TERMS[name](estimate, clear) for name, w in weights.items() if w}
 
 
+@dataclass(frozen=True)
+class RequiredImageLoss(ImageLoss):
+    def __post_init__(self) -> None:
+        if not self.is_on:
+            terms = ", ".join(f"loss.{name}" for name in _TERMS)
+            raise UserError(f"There is no loss: set one of {terms} above 0.")
+
+
+def _rms_loss(estimate: Tensor, clear: Tensor) -> Tensor:
+    return ((estimate - clear).square().mean((1, 2, 3)) + _ROUNDING_VARIANCE).sqrt().mean()
+
+
 def _ssim_loss(estimate: Tensor, clear: Tensor) -> Tensor:
     if (lacking := SSIM_WINDOW - min(clear.shape[2:])) > 0:  # The coarse scales of a small crop.
         margins = [0, lacking, 0, lacking]
@@ -42,6 +60,7 @@ def _fourier_loss(estimate: Tensor, clear: Tensor) -> Tensor:
 
 _TERMS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "l1": functional.l1_loss,
+    "rms": _rms_loss,
     "ssim": _ssim_loss,
     "fourier": _fourier_loss,
 }

@@ -8,22 +8,17 @@ from torch.nn import functional
 
 from raydehaze.config.fields import setting
 from raydehaze.config.schema import Config
-from raydehaze.errors import UserError
 from raydehaze.models.base import Model
 from raydehaze.models.sgdn.blocks import Block
 from raydehaze.models.sgdn.network import Sgdn, SgdnArchitecture
 from raydehaze.recipes.base import Forward, Recipe
-from raydehaze.recipes.image_losses import ImageLoss
+from raydehaze.recipes.image_losses import RequiredImageLoss
 
 
 @dataclass(frozen=True)
-class MultiScaleLoss(ImageLoss):
+class MultiScaleLoss(RequiredImageLoss):
     half_scale: float = setting(1.0, "Weight of all terms at half size.", least=0)
     quarter_scale: float = setting(1.0, "Weight of all terms at quarter size.", least=0)
-
-    def __post_init__(self) -> None:
-        if not self.is_on:
-            raise UserError("There is no loss: set loss.l1, loss.ssim or loss.fourier above 0.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +28,7 @@ class SgdnConfig(Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.data.check_crop(Sgdn.size_multiple)
+        self.data.check_crop(self.model.size_multiple)
 
 
 class SupervisedRecipe(Recipe):

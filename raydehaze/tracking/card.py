@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from raydehaze.evaluation.harm import why_worse_than_input
 from raydehaze.evaluation.metrics import METRICS
 
 _TEST_SCORES = "\n## Test scores\n"
+_HARMS = {"input_psnr": "the input {:.4g} dB", "unchanged": "clear images kept to {:.3g} dB"}
 _USAGE = """
 ## Use
 
@@ -40,6 +42,8 @@ def model_card(uri: str, manifest: Mapping[str, Any]) -> str:
         f"- The weights of step {origin.get('step')}",
         f"- On that data's validation split: {_scores(origin.get('validation', {}))}",
     ]
+    if reason := why_worse_than_input(origin.get("validation", {})):
+        lines.append(f"- **It is worse than its input**: {reason}")
     return "\n".join(lines) + "\n" + _USAGE.format(uri=uri)
 
 
@@ -56,7 +60,8 @@ def with_test_scores(card: str, records: Iterable[Mapping[str, Any]]) -> str:
 
 
 def _scores(values: Mapping[str, Any]) -> str:
-    known = (f"{name.upper()} {values[name]:.4g}" for name in METRICS if name in values)
+    known = [f"{name.upper()} {values[name]:.4g}" for name in METRICS if name in values]
+    known += [form.format(values[name]) for name, form in _HARMS.items() if name in values]
     return ", ".join(known) or "not scored"
 
 

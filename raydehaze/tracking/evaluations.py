@@ -8,6 +8,7 @@ from typing import Any
 
 from mlflow import MlflowClient
 
+from raydehaze.evaluation.harm import HARM_SCORES
 from raydehaze.evaluation.metrics import METRICS
 from raydehaze.inference.dehazer import ROUTE_VERSION
 from raydehaze.storage import digest
@@ -17,6 +18,7 @@ from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import open_client
 
 _TAG = "scores."
+_SCORES = (*METRICS, *HARM_SCORES, "map")
 _SCORES_ON_A_CARD = 10
 _EXPERIMENT = "raydehaze-evaluations"
 
@@ -34,7 +36,7 @@ def log_evaluation(result: Mapping[str, Any], files: Mapping[str, bytes]) -> str
             client.log_artifacts(run.id, scratch)
         for row in (row for row in rows if row["version"]):
             name, version = split_version(row["version"])
-            scores = {key: row[key] for key in (*METRICS, "map") if row.get(key) is not None}
+            scores = {key: row[key] for key in _SCORES if row.get(key) is not None}
             run.log_metrics({f"{name}/v{version}/{key}": scores[key] for key in scores}, 0)
             record = setting | scores | {"images": row["images"], "seen": len(row["seen"] or [])}
             key = _TAG + digest([result["data_key"], result["protocol"], ROUTE_VERSION])[:8]

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from raydehaze.training.trial import Trial, pareto_front
 
-_PSNR = "Validation PSNR (dB)"
+_SCORE = "Validation score (dB)"
 
 
 def search_plots(trials: list[Trial], importances: Mapping[str, float]) -> dict[str, Figure]:
@@ -35,7 +35,7 @@ def _progress(trials: list[Trial]) -> Figure:
     if numbers[0] == 0:
         axes.axhline(scores[0], color="C1", linestyle="--", label="Base config")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="Trial", ylabel=_PSNR)
+    axes.set(xlabel="Trial", ylabel=_SCORE)
     axes.legend()
     return figure
 
@@ -44,7 +44,7 @@ def _importance(importances: Mapping[str, float]) -> Figure:
     axes = (figure := _figure()).subplots()
     keys = sorted(importances, key=importances.__getitem__)
     axes.barh(keys, [importances[key] for key in keys])
-    axes.set(xlabel="Share of the effect on PSNR at the first check")
+    axes.set(xlabel="Share of the effect on the score at the first check")
     return figure
 
 
@@ -56,6 +56,6 @@ def _pareto(trials: list[Trial], front: list[Trial]) -> Figure:
     for trial in front:
         place = (1000 * (trial.latency or 0), trial.score or 0)
         axes.annotate(str(trial.number), place, (5, 5), textcoords="offset points")
-    axes.set(xlabel="Milliseconds an image", ylabel=_PSNR)
+    axes.set(xlabel="Milliseconds an image", ylabel=_SCORE)
     axes.legend()
     return figure

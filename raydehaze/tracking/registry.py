@@ -13,12 +13,14 @@ from mlflow.types import ParamSchema, ParamSpec
 
 from raydehaze.config.files import PACKAGE, copy_package
 from raydehaze.errors import UserError, suggest
+from raydehaze.evaluation.harm import WORSE_THAN_INPUT, why_worse_than_input
 from raydehaze.inference.bundle import Bundle, copy_bundle, read_bundle_manifest
 from raydehaze.storage import Location
 from raydehaze.tracking.card import model_card
 from raydehaze.tracking.store import as_global_store, open_client
 
 _BUNDLE = "artifacts/bundle"
+_REJECTED = "-rejected"
 _MODEL_URI = re.compile(r"models:/(?P<name>[^/@]+)(/(?P<version>\d+|latest)|@(?P<alias>[^/@]+))")
 # Stated, because MLflow's guess pins local builds such as `+cpu` and misses Pillow.
 _REQUIREMENTS = [
@@ -32,10 +34,17 @@ _REQUIREMENTS = [
 
 
 def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> str:
-    """Register the bundle with the code that runs it, once per run and name."""
+    """Register the bundle with the code that runs it, once per run and name.
+
+    A model that is worse than its input never becomes the `latest` in place of a useful one.
+    """
     for version in client.search_model_versions(f"run_id = '{run_id}'"):
-        if version.name == name:
-            return f"models:/{name}/{version.version}"
+        if version.name in (name, name + _REJECTED):
+            return f"models:/{version.name}/{version.version}"
+    manifest = read_bundle_manifest(bundle)
+    harm = why_worse_than_input(manifest["provenance"].get("validation", {}))
+    if harm and _has_a_useful_version(client, name):
+        name += _REJECTED
     with tempfile.TemporaryDirectory() as scratch:
         staged, code, model = (Path(scratch) / part for part in ("bundle", "raydehaze", "model"))
         copy_bundle(bundle, Location.of(staged))
@@ -57,7 +66,6 @@ def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> 
                 pip_requirements=_REQUIREMENTS
                 + Bundle.load(Location.of(staged)).model.requirements(),
             )
-        manifest = read_bundle_manifest(Location.of(staged))
         (model / "README.md").write_text(model_card(f"models:/{name}/latest", manifest), "utf-8")
         client.log_artifacts(run_id, str(model), "model")
     try:
@@ -66,10 +74,16 @@ def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> 
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
     source = f"{client.get_run(run_id).info.artifact_uri}/model"
-    version = client.create_model_version(name, source, run_id).version
+    tags = {WORSE_THAN_INPUT: harm} if harm else None
+    version = client.create_model_version(name, source, run_id, tags).version
     uri = f"models:/{name}/{version}"
     client.update_model_version(name, version, model_card(uri, manifest))
     return uri
+
+
+def _has_a_useful_version(client: MlflowClient, name: str) -> bool:
+    versions = client.search_model_versions(f"name = '{name}'")
+    return any(WORSE_THAN_INPUT not in version.tags for version in versions)
 
 
 def pin(uri: str) -> str:

@@ -72,9 +72,12 @@ class TrackedRun:
         else:
             self.end("FINISHED", {})
 
-    def mark(self, status: str, tags: Mapping[str, str | None]) -> None:
+    def tag(self, tags: Mapping[str, str | None]) -> None:
         if texts := [RunTag(key, redact(text)[:2000]) for key, text in tags.items() if text]:
             self._outbox.post(partial(self.client.log_batch, self.id, tags=texts))
+
+    def mark(self, status: str, tags: Mapping[str, str | None]) -> None:
+        self.tag(tags)
         self._outbox.post(partial(self.client.set_terminated, self.id, status))
 
     def flush(self) -> None:

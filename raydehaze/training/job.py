@@ -6,7 +6,7 @@ from typing import Any
 
 from raydehaze.claim import Claim
 from raydehaze.config.schema import Config
-from raydehaze.data.dataset import DatasetRef
+from raydehaze.data.mixture import Mixture
 from raydehaze.imaging.files import Pixels
 from raydehaze.storage import Location
 
@@ -14,7 +14,7 @@ from raydehaze.storage import Location
 @dataclass(frozen=True)
 class Job:
     config: Config
-    dataset: DatasetRef
+    data: Mixture
     folder: Location  # For checkpoints and the best weights.
     start_from: Location | None = None  # A bundle, for `train.init_from`.
     inputs: dict[str, Location] = field(default_factory=dict)  # Bundles that the recipe needs.

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import importlib.util
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,7 +33,7 @@ class Learner:
         self._weights = [p for p in self.network.parameters() if p.requires_grad]
         trained = zip(self.average.parameters(), self.network.parameters(), strict=True)
         self._averages = [mean for mean, weight in trained if weight.requires_grad]
-        self._optimisers = _optimisers(self._weights, train, self.compute)
+        self._optimisers = _optimisers(self._weights, recipe, train, self.compute)
         if _compiles(train, runtime.device):
             torch._dynamo.config.recompile_limit = 64  # Each level's shape counts as one.
             for module in self.network.modules():
@@ -55,10 +56,11 @@ class Learner:
             return None
         rate = schedule.learning_rate(self.train, progress)
         for optimiser in self._optimisers.values():
-            optimiser.param_groups[0]["lr"] = rate
+            for group in optimiser.param_groups:
+                group["lr"] = rate * group.get("lr_ratio", 1)  # Early checkpoints have none.
             optimiser.step()
         if muon := self._optimisers.get("muon"):  # Its products round by each worker's hardware.
-            self.runtime.copy_from_leader(muon.param_groups[0]["params"])
+            self.runtime.copy_from_leader([w for each in muon.param_groups for w in each["params"]])
         with torch.no_grad():
             share = 1 - schedule.ema_decay(self.train, step)
             torch._foreach_lerp_(self._averages, self._weights, share)  # type: ignore[arg-type]
@@ -73,7 +75,7 @@ class Learner:
         for start in range(0, count, size):
             part = {
                 name: torch.tensor(values[start : start + size])
-                if name == "seed"
+                if values.ndim == 1
                 else to_tensor(values[start : start + size], self.runtime.device)
                 for name, values in batch.items()
             }
@@ -107,16 +109,26 @@ class Learner:
 
 
 def _optimisers(
-    weights: list[nn.Parameter], train: TrainConfig, compute: Compute
+    weights: list[nn.Parameter], recipe: Recipe, train: TrainConfig, compute: Compute
 ) -> dict[str, torch.optim.Optimizer]:
     """By their names in a checkpoint."""
     chosen: dict[str, torch.optim.Optimizer] = {}
+    ratios = recipe.lr_ratios()
+
+    def groups(members: list[nn.Parameter]) -> list[dict[str, Any]]:
+        by_ratio = defaultdict[float, list[nn.Parameter]](list)
+        for weight in members:
+            by_ratio[ratios.get(weight, 1)].append(weight)
+        return [{"params": each, "lr_ratio": ratio} for ratio, each in by_ratio.items()]
+
     if train.optimiser == "muon":
         matrices = [weight for weight in weights if mixes_channels(weight)]
         weights = [weight for weight in weights if not mixes_channels(weight)]
         dtype = torch.bfloat16 if compute.bf16 else torch.float32
-        chosen["muon"] = Muon(matrices, train.lr, train.weight_decay, dtype)
-    adamw = torch.optim.AdamW(weights, train.lr, weight_decay=train.weight_decay, fused=True)
+        chosen["muon"] = Muon(groups(matrices), train.lr, train.weight_decay, dtype)
+    adamw = torch.optim.AdamW(
+        groups(weights), train.lr, weight_decay=train.weight_decay, fused=True
+    )
     return chosen | {"optimiser": adamw}
 
 

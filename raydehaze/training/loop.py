@@ -55,8 +55,7 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
         position.first_scores = position.best_scores
 
     progress = progress_of(train, position.step, position.seconds)
-    data, peers = job.config.data, (runtime.rank, runtime.world_size)
-    feed = Feed(job.dataset, recipe.columns, data, train.seed, train.batch_size, *peers)
+    feed = Feed(job.data, recipe.columns, job.config, runtime.rank, runtime.world_size)
     stream = prefetch(runtime.batches(feed, position.step, train.steps), _BATCHES_AHEAD)
     with closing(stream), closing(journal.checkpoints), closing(ThreadGovernor()) as threads:
         first = [next(stream)] if progress < 1 else []  # The clock starts with the data.

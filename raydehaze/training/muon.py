@@ -5,8 +5,7 @@ Torch's own takes no convolutions, works matrix by matrix, and uses bf16 even wh
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -24,18 +23,20 @@ def mixes_channels(weight: Tensor) -> bool:
 
 class Muon(torch.optim.Optimizer):
     def __init__(
-        self, weights: Sequence[Tensor], lr: float, weight_decay: float, dtype: torch.dtype
+        self, groups: list[dict[str, Any]], lr: float, weight_decay: float, dtype: torch.dtype
     ) -> None:
-        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
-        self._dtype, self._by_shape = dtype, defaultdict[torch.Size, list[Tensor]](list)
-        for weight in weights:
-            self._by_shape[weight.shape].append(weight)
-            self.state[weight]["momentum"] = torch.zeros_like(weight)
+        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
+        self._dtype = dtype
+        self._alike = defaultdict[tuple[int, torch.Size], list[Tensor]](list)
+        for number, group in enumerate(self.param_groups):
+            for weight in group["params"]:
+                self._alike[number, weight.shape].append(weight)
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        rate, decay = (self.param_groups[0][name] for name in ("lr", "weight_decay"))
-        for shape, weights in self._by_shape.items():
+        for (number, shape), weights in self._alike.items():
+            rate, decay = (self.param_groups[number][name] for name in ("lr", "weight_decay"))
             gradients = cast(list[Tensor], [weight.grad for weight in weights])
             momenta = [self.state[weight]["momentum"] for weight in weights]
             torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)

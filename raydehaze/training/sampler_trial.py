@@ -6,7 +6,8 @@ import time
 from dataclasses import replace
 
 from raydehaze.config.schema import TrainConfig
-from raydehaze.data.dataset import DatasetRef, open_dataset
+from raydehaze.data.held_out import validation_pairs
+from raydehaze.data.mixture import Mixture
 from raydehaze.diffusion.sampler import Sampler
 from raydehaze.evaluation.metrics import mean_scores, score
 from raydehaze.inference.bundle import Bundle
@@ -14,7 +15,7 @@ from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
 from raydehaze.storage import Location
 from raydehaze.training.job import Report, Tracker
-from raydehaze.training.validation import as_metrics, validation_pairs
+from raydehaze.training.validation import as_metrics
 
 _load = functools.lru_cache(1)(Bundle.load)
 
@@ -28,16 +29,16 @@ def with_sampler(bundle: Bundle, sampler: Sampler) -> Bundle:
 def try_sampler(
     folder: Location,
     sampler: Sampler,
-    data: DatasetRef,
+    data: Mixture,
     train: TrainConfig,
     device: str,
     track: Tracker,
 ) -> None:
-    bundle, dataset = with_sampler(_load(folder), sampler), open_dataset(data)
+    bundle = with_sampler(_load(folder), sampler)
     dehazer = Dehazer(bundle.model, bundle.working_size, Compute.choose(device, train.precision))
     scores, seconds = [], []
-    for pair in validation_pairs(dataset, train.validation_images):
-        images, began = dataset.read(pair), time.perf_counter()
+    for read in validation_pairs(data, train.validation_images, ("hazy", "clear")):
+        images, began = read(), time.perf_counter()
         output = dehazer(images["hazy"])
         seconds.append(time.perf_counter() - began)
         scores.append(score(output, images["clear"]))

@@ -11,7 +11,7 @@ class Trial:
     number: int  # Trial 0 is the base config.
     params: dict[str, Any]
     status: Status = "running"
-    curve: list[tuple[int, float]] = field(default_factory=list)  # Check and validation PSNR.
+    curve: list[tuple[int, float]] = field(default_factory=list)  # Check and validation score.
     latency: float | None = None  # Seconds an image, in a search of the sampler.
     seconds: float = 0.0  # Spent on its own work.
     error: str | None = None
@@ -19,7 +19,7 @@ class Trial:
 
     @property
     def score(self) -> float | None:
-        return max((psnr for _, psnr in self.curve), default=None)
+        return max((score for _, score in self.curve), default=None)
 
 
 def best_trial(trials: list[Trial]) -> Trial | None:

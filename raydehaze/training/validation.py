@@ -1,8 +1,10 @@
 """Scores the averaged weights on whole validation images, and keeps the best."""
 
 from raydehaze.config.fields import to_plain
-from raydehaze.data.dataset import Dataset, Pair, open_dataset
-from raydehaze.evaluation.metrics import mean_scores
+from raydehaze.data import held_out
+from raydehaze.data.mixture import streams_of
+from raydehaze.evaluation.harm import unchanged
+from raydehaze.evaluation.metrics import mean_scores, psnr
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.resize import side_by_side
 from raydehaze.inference.bundle import Bundle, read_bundle_manifest
@@ -12,6 +14,8 @@ from raydehaze.training.job import Job
 from raydehaze.training.learner import Learner
 
 _PICTURES, _PICTURE_HEIGHT = 3, 300
+_MOST_PHOTOS = 16
+_SYNTHETIC_WEIGHT, _UNCHANGED_WEIGHT = 0.3, 0.05
 _Findings = tuple[dict[str, float], list[Pixels]]
 
 
@@ -23,9 +27,12 @@ class Validator:
         self._recipe, self._runtime = learner.recipe, learner.runtime
         model = learner.recipe.assemble(learner.average)
         self._shipped = Dehazer(model, job.config.data.working_size, learner.compute)
-        self._dataset = open_dataset(job.dataset)
-        self._pairs = validation_pairs(self._dataset, job.config.train.validation_images)
-        self._scenes = _training_scenes(job, self._dataset)
+        data, most = job.data, job.config.train.validation_images
+        self._pairs = held_out.validation_pairs(data, most, learner.recipe.columns)
+        few = min(most, _MOST_PHOTOS) * learner.recipe.dehazes
+        self._clear = held_out.clear_photos(data, few)
+        self._hazed = held_out.hazed_photos(data, few) if data.pairs and data.photos else []
+        self._scenes = _training_scenes(job)
 
     def keep_best(self, position: Position) -> _Findings:
         scores, pictures = self._score()
@@ -41,13 +48,22 @@ class Validator:
         pictured = {index * count // _PICTURES for index in range(_PICTURES)}
         scores, pictures = [], []
         for index in range(runtime.rank, count, runtime.world_size):
-            images = self._dataset.read(self._pairs[index], recipe.columns)
+            images = self._pairs[index]()
             image_scores, panels = recipe.assess(self._shipped, images)
             scores.append(image_scores)
             if index in pictured:
                 pictures.append((index, side_by_side(panels, _PICTURE_HEIGHT)))
+        own = slice(runtime.rank, None, runtime.world_size)
+        for read in self._clear[own]:
+            scores.append({"unchanged": unchanged(self._shipped, read()["clear"])})
+        for images in (read() for read in self._hazed[own]):
+            output = self._shipped(images["hazy"])
+            scores.append({"synthetic_psnr": psnr(output, images["clear"]) or 0})
+        means = mean_scores(runtime.gather(scores))
+        if self._job.data.photos and recipe.dehazes:
+            means["score"] = _balanced(means)
         ordered = sorted(runtime.gather(pictures), key=lambda numbered: numbered[0])
-        return mean_scores(runtime.gather(scores)), [picture for _, picture in ordered]
+        return means, [picture for _, picture in ordered]
 
     def _save(self, position: Position) -> None:
         config, shipped = self._job.config, self._shipped
@@ -64,19 +80,20 @@ class Validator:
         self._checkpoints.keep_best(position.step, bundle)
 
 
-def _training_scenes(job: Job, dataset: Dataset) -> list[int] | None:
+def _balanced(scores: dict[str, float]) -> float:
+    """PSNR on the pairs alone would favour a model that harms all other photos."""
+    synthetic = scores.get("synthetic_psnr", scores["psnr"])
+    others = _SYNTHETIC_WEIGHT * synthetic + _UNCHANGED_WEIGHT * scores["unchanged"]
+    return others + (1 - _SYNTHETIC_WEIGHT - _UNCHANGED_WEIGHT) * scores["psnr"]
+
+
+def _training_scenes(job: Job) -> list[int] | None:
     """With those of the model that it starts from."""
     earlier = read_bundle_manifest(job.start_from).get("scenes") if job.start_from else None
-    own = {pair.signature for pair in dataset.splits["train"] if pair.signature is not None}
+    streams = streams_of(job.data, job.config.data)
+    own = {p.signature for each in streams for _, p in each.examples if p.signature is not None}
     return sorted(own.union(earlier or [])) or None
 
 
 def as_metrics(scores: dict[str, float]) -> dict[str, float]:
     return {f"validation/{name}": value for name, value in scores.items()}
-
-
-def validation_pairs(dataset: Dataset, most: int) -> list[Pair]:
-    """An even spread over the split, so that the cap does not keep only the first scenes."""
-    pairs = dataset.splits["validation"]
-    count = min(most, len(pairs))
-    return [pairs[index * len(pairs) // count] for index in range(count)]

@@ -12,6 +12,7 @@ from raydehaze.config.fields import without_defaults
 from raydehaze.config.schema import Config
 from raydehaze.data import layers
 from raydehaze.data.dataset import DatasetRef, read_dataset_manifest
+from raydehaze.data.mixture import Mixture
 from raydehaze.errors import UserError, abridge
 from raydehaze.imaging.files import Pixels, decode, encode
 from raydehaze.inference.bundle import Bundle, copy_bundle, hash_weights
@@ -42,6 +43,8 @@ class DepthPipeline:
         if not (isinstance(config, HarmoConfig) and config.model.depth):
             return None
         depth, estimator, teacher = config.depth, run_folder / "estimator", None
+        if depth.teacher == "maps" and not config.data.uris:
+            raise UserError("depth.teacher=maps needs pairs with depth maps in data.uri.")
         if depth.teacher == "transformers" and not stored_kind(estimator):
             teacher = load_pretrained(depth.model, depth.teacher_size, depth.inverse)
         return cls(config, storage / "depth", estimator, teacher)
@@ -52,19 +55,30 @@ class DepthPipeline:
             copy_bundle(self._fine_tuned(job, run), self.estimator)
         weights = hash_weights(Bundle.load(self.estimator).model)
         estimate = Estimate(self.estimator, weights, "hazy", self.config.train.precision)
-        dataset = self._label(job.dataset, {"estimator": weights}, estimate)
-        return replace(job, dataset=dataset, inputs={"estimator": self.estimator})
+        pairs = tuple(self._label(d, {"estimator": weights}, estimate) for d in job.data.pairs)
+        data = replace(job.data, pairs=pairs)
+        return replace(job, data=data, inputs={"estimator": self.estimator})
 
     def _fine_tuned(self, job: Job, run: TrackedRun) -> Location:
-        labelled, start = self._teach(job.dataset)
         config = estimator_config(self.config, self.config.depth, self.teacher)
+        start = self._stored_teacher()
+        if self.teacher and not job.data.pairs:  # There is nothing to fine-tune it on.
+            self.teacher.architecture = config.model
+            Bundle("depth", self.teacher, config.model.size).save(
+                as_it_is := job.folder / "teacher"
+            )
+            return as_it_is
+        photos = job.data.photos if any(config.data.shares) else None
+        labelled = Mixture(tuple(self._teach(each, start) for each in job.data.pairs), photos)
+        maps = [each.layers[0][1].name for each in labelled.pairs]
         settings = [without_defaults(part) for part in (config.model, config.data, config.train)]
-        folder = self.shared / f"estimator-{digest([labelled.layers[0][1].name, settings])}"
+        synthetic = [photos.fingerprint, without_defaults(config.haze)] if photos else []
+        folder = self.shared / f"estimator-{digest([*maps, settings, *synthetic])}"
         if (folder / _SUMMARY).is_file():
             console.print("Reusing the depth estimator.")
         else:
             scratch = job.folder / folder.name
-            stage = replace(job, config=config, dataset=labelled, folder=scratch, start_from=start)
+            stage = replace(job, config=config, data=labelled, folder=scratch, start_from=start)
             _train_estimator(replace(stage, validates_first=True), run, folder)
             scratch.delete()
         summary = (folder / _SUMMARY).read_json()
@@ -72,25 +86,30 @@ class DepthPipeline:
         run.log(Report(0, 1, summary["metrics"], pictures), prefix="depth/result/")
         return folder
 
-    def _teach(self, dataset: DatasetRef) -> tuple[DatasetRef, Location | None]:
-        """The dataset with the teacher's maps, and the bundle that the estimator starts from."""
+    def _stored_teacher(self) -> Location | None:
+        """As a bundle, so that workers need no way to the Hub."""
+        if not self.teacher:
+            return None
+        if not stored_kind(folder := self.shared / f"teacher-{hash_weights(self.teacher)}"):
+            Bundle("depth", self.teacher).save(folder)
+        return folder
+
+    def _teach(self, dataset: DatasetRef, teacher: Location | None = None) -> DatasetRef:
+        """The dataset with the teacher's maps."""
         depth = self.config.depth
-        if self.teacher:
-            weights = hash_weights(self.teacher)
-            folder = self.shared / f"teacher-{weights}"
-            if not stored_kind(folder):  # So that workers need no way to the Hub.
-                Bundle("depth", self.teacher).save(folder)
-            estimate = Estimate(folder, weights, "clear", self.config.train.precision)
-            return self._label(dataset, {"teacher": weights}, estimate), folder
+        if teacher:
+            weights = teacher.name.removeprefix("teacher-")
+            estimate = Estimate(teacher, weights, "clear", self.config.train.precision)
+            return self._label(dataset, {"teacher": weights}, estimate)
         if depth.teacher == "pair":
-            return self._label(dataset, {"pair": depth.size}, PairFit(depth.size)), None
+            return self._label(dataset, {"pair": depth.size}, PairFit(depth.size))
         if lacking := [pair.hazy for pair in layers.labelled_pairs(dataset) if not pair.depth]:
             raise UserError(
                 f"depth.teacher=maps finds no depth map it can read for {abridge(lacking, 3)}. "
                 "Prepare a folder 'depth' beside the clear images, or use depth.teacher=pair."
             )
         maps = [read_dataset_manifest(dataset.folder)["maps_fingerprint"], bool(depth.inverse)]
-        return self._label(dataset, {"maps": maps}, GivenMap(bool(depth.inverse))), None
+        return self._label(dataset, {"maps": maps}, GivenMap(bool(depth.inverse)))
 
     def _label(
         self, dataset: DatasetRef, producer: dict[str, Any], labeller: layers.Labeller

@@ -17,6 +17,7 @@ from raydehaze.evaluation import comparison, report
 from raydehaze.evaluation.boxes import Box, average_precisions, read_boxes
 from raydehaze.evaluation.cost import count_macs, count_parameters
 from raydehaze.evaluation.detection import Detector
+from raydehaze.evaluation.harm import why_worse_than_input
 from raydehaze.evaluation.outputs import OutputFolder
 from raydehaze.evaluation.protocols import Protocol
 from raydehaze.evaluation.scoring import Contender, Item, Scored, Scorer
@@ -81,6 +82,7 @@ def evaluate(
         | _row(images, number, contenders[number], truth)
         for number, (model, label, version) in enumerate(zip(models, labels, versions, strict=True))
     ]
+    _add_unseen_scores(rows, images)
     result = {
         "data": location.uri,
         "split": split,
@@ -162,6 +164,14 @@ def _row(
     return row
 
 
+def _add_unseen_scores(rows: list[dict[str, Any]], images: list[Scored]) -> None:
+    """Where some images were trained on, the scores on those that no model was."""
+    seen = {name for row in rows for name in row["seen"] or []}
+    fair = [image for image in images if image.name not in seen]
+    for number, row in enumerate(rows):
+        row["unseen"] = comparison.summarise(fair, number) if seen and fair else None
+
+
 def _left_out(data: DatasetRef | Source) -> list[str]:
     """A partial download would otherwise give a wrong benchmark mean without a word."""
     if isinstance(data, Source):
@@ -178,6 +188,13 @@ def _warnings(rows: list[dict[str, Any]]) -> list[str]:
         for row in rows
         if (seen := row["seen"])
     ]
+    lines += [
+        f"{row['name']} is worse than its input: {reason}."
+        for row in rows
+        if (reason := why_worse_than_input(row))
+    ]
+    if comparison.winners(rows).get("fade") == []:
+        lines.append("The lowest FADE is also a darker picture. FADE rewards that: judge by eye.")
     lines += [
         f"{len(names)} image(s) are too small or too flat for {metric.upper()}, and are left out "
         f"of its mean: {abridge(names, 3)}"

@@ -1,16 +1,17 @@
 """`export`: an ONNX file, kept only if it agrees with torch."""
 
-from importlib import resources
 from typing import Any
 
 import numpy as np
 
+from raydehaze.config.weather import Weather
+from raydehaze.data.sample_photos import photo_folder
 from raydehaze.errors import RunError, UserError
 from raydehaze.evaluation.metrics import psnr
 from raydehaze.extras import import_extra
 from raydehaze.imaging.files import Pixels, decode
 from raydehaze.imaging.resize import resize
-from raydehaze.imaging.scattering import Haze, Weather, add_haze
+from raydehaze.imaging.scattering import Haze, add_haze
 from raydehaze.inference.baselines import BASELINES
 from raydehaze.inference.onnx_graph import to_onnx
 from raydehaze.storage import Location
@@ -53,6 +54,6 @@ def export(
 
 
 def _hazy_photo(height: int, width: int) -> Pixels:
-    photo = decode(resources.files("skimage").joinpath("data", "rocket.jpg").read_bytes(), "rocket")
+    photo = decode((photo_folder() / "rocket.jpg").read(), "rocket")
     random = np.random.default_rng(0)
     return add_haze(resize(photo, height, width), Haze.draw(Weather(), random), random)

@@ -10,6 +10,7 @@ from raydehaze.cluster.tuner import Work
 from raydehaze.config.fields import to_plain
 from raydehaze.config.space import SearchConfig
 from raydehaze.errors import redact
+from raydehaze.recipes.base import objective
 from raydehaze.storage import Location
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.training.job import Job, Report
@@ -81,7 +82,7 @@ class SearchLedger:
         curve = dict(trial.curve)
         for report in filter(lambda report: report.validated, reports):
             check = parts_done(report.progress, self._search.checks)
-            curve[check] = report.metrics["validation/psnr"]
+            curve[check] = objective(report.metrics, "validation/")
             trial.latency = report.metrics.get("latency")
         trial.curve, trial.seconds = sorted(curve.items()), trial.seconds + seconds
         self._save(trial)
@@ -102,8 +103,8 @@ class SearchLedger:
         ended = sum(each.status != "running" for each in self.trials)
         note = f"{ended} of {self._search.trials} trials"
         if best and best.score is not None:
-            self._parent.log_metrics({"best/psnr": best.score}, ended)
-            note += f", best PSNR {best.score:.2f}"
+            self._parent.log_metrics({"best/score": best.score}, ended)
+            note += f", best score {best.score:.2f}"
         self._show(ended / self._search.trials, note)
 
     def _save(self, trial: Trial) -> None:

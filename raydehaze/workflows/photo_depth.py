@@ -6,8 +6,8 @@ from collections.abc import Callable
 from raydehaze.data.pairing import pair_files
 from raydehaze.data.sources import list_images
 from raydehaze.errors import UserError, abridge
+from raydehaze.imaging.fields import Field
 from raydehaze.imaging.files import Pixels
-from raydehaze.imaging.scattering import Field
 from raydehaze.inference.bundle import KIND, Bundle
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer

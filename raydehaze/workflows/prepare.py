@@ -63,14 +63,20 @@ def sample_files(data: DatasetRef | Source) -> list[Location]:
     return list(by_folder.values())[:: 1 + len(by_folder) // 8]
 
 
-def ensure_prepared(source: DatasetRef | Source, storage: Location) -> DatasetRef:
-    """Prepared shards as they are; a plain source through a copy that is kept under `storage`."""
+def ensure_prepared(
+    source: DatasetRef | Source, storage: Location, on_driver: bool = False
+) -> DatasetRef:
+    """Prepared shards as they are; a plain source through a copy that is kept under `storage`.
+
+    `on_driver` is for a few files that other nodes cannot see.
+    """
     if isinstance(source, DatasetRef):
         return source
     folder = storage / "datasets" / source.stamp
     if not _is_current(source, folder, skip_bad=False):
-        _write(source, folder, skip_bad=False)
-        if warnings := (described := describe_dataset(folder))["warnings"]:
+        _write(source, folder, skip_bad=False, on_driver=on_driver)
+        described = describe_dataset(folder)
+        if (warnings := described["warnings"]) and not source.is_photos:
             console.print("\n".join([*warnings, f"See {described['report']}"]))
     return DatasetRef.at(folder)
 
@@ -82,7 +88,7 @@ def _is_current(source: Source, folder: Location, skip_bad: bool) -> bool:
     return manifest["source_stamp"] == source.stamp and (skip_bad or not manifest["skipped"])
 
 
-def _write(source: Source, folder: Location, skip_bad: bool) -> None:
+def _write(source: Source, folder: Location, skip_bad: bool, on_driver: bool = False) -> None:
     """New shards go beside any old ones, so a failure leaves the old dataset whole."""
     folder.check_writable()
     tasks = list(plan_shards(source, folder))
@@ -90,14 +96,23 @@ def _write(source: Source, folder: Location, skip_bad: bool) -> None:
     if results and left:
         console.print(f"{len(results)} of {len(tasks)} shards are done already.")
     is_large = sum(file.size for task in left for file in task.files.values()) > BYTES_WORTH_RAY
-    running = spread(
-        "Preparing", run_shard, left, is_large=is_large, reads=sample_files(source), writes=folder
+    running = (
+        (run_shard(task) for task in left)
+        if on_driver
+        else spread(
+            "Preparing",
+            run_shard,
+            left,
+            is_large=is_large,
+            reads=sample_files(source),
+            writes=folder,
+        )
     )
     with closing(running):
         for result in running:
             results.append(result)
             if not skip_bad:
-                preparation.refuse_problems(result.problems)
+                preparation.refuse_problems(source, result.problems)
     if not _is_current(source, folder, skip_bad):  # Another run may have been quicker.
         preparation.finish(source, folder, results)
         preparation.drop_other_shards(folder, tasks)

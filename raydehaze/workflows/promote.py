@@ -3,6 +3,7 @@
 from typing import Any
 
 from raydehaze.errors import UserError, suggest
+from raydehaze.evaluation.harm import WORSE_THAN_INPUT, why_worse_than_input
 from raydehaze.evaluation.metrics import LOWER_IS_BETTER, METRICS
 from raydehaze.tracking.aliases import Alias
 from raydehaze.tracking.evaluations import stored_scores
@@ -10,6 +11,7 @@ from raydehaze.tracking.registry import pin, split_version
 from raydehaze.workflows.evaluate import evaluate
 
 _Scores = dict[str, Any]
+_MOST_DARKER_FOR_FADE = 0.1  # A share of the input's brightness.
 
 
 def promote(
@@ -24,6 +26,8 @@ def promote(
     """With `data`, both are scored now. Otherwise every evaluation that they share is compared."""
     if metric not in METRICS:
         raise UserError(f"There is no metric '{metric}'. {suggest(metric, METRICS)}")
+    if rollback and data:
+        raise UserError("--rollback scores nothing, so it takes no --data.")
     is_bare = rollback and not set("/@") & set(model.removeprefix("models:/"))
     candidate = pin(f"models:/{model.removeprefix('models:/')}/latest" if is_bare else model)
     pointer = Alias(split_version(candidate)[0], alias)
@@ -32,12 +36,8 @@ def promote(
         if (earlier := pointer.predecessor()) is None:
             raise UserError(f"'{alias}' has no earlier holder on record to go back to.")
         candidate, earned, reason = pin(earlier), True, f"Rolled back from {holder}."
-    elif holder == candidate:
-        earned, reason = True, "It holds the alias already."
-    elif holder is None:
-        earned, reason = True, "The alias had no holder."
     else:
-        earned, reason = _judge(_shared_scores(pointer, candidate, holder, data, protocol), metric)
+        earned, reason = _decide(pointer, candidate, holder, data, protocol, metric)
     if not earned:
         pointer.record(holder, candidate, "refused", reason)
     elif holder != candidate:
@@ -46,31 +46,71 @@ def promote(
     return names | {"promoted": earned, "reason": reason}
 
 
-def _shared_scores(
-    pointer: Alias, candidate: str, holder: str, data: str | None, protocol: str
-) -> list[tuple[_Scores, _Scores]]:
-    run_id = data and evaluate([holder, candidate], data, protocol=protocol)["run_id"]
-    new, old = (stored_scores(pointer.client, each) for each in (candidate, holder))
-    keys = [key for key in new if key in old and (not run_id or new[key]["run_id"] == run_id)]
-    return [(new[key], old[key]) for key in keys]
+def _decide(
+    pointer: Alias, candidate: str, holder: str | None, data: str | None, protocol: str, metric: str
+) -> tuple[bool, str]:
+    rival = None if holder == candidate else holder
+    if data:
+        scored = _scores_now([candidate, *filter(None, [rival])], data, protocol)
+    else:
+        scored = _stored_scores(pointer, candidate, rival)
+    if holder == candidate:
+        return True, "It holds the alias already."
+    tags = pointer.client.get_model_version(*split_version(candidate)).tags
+    if WORSE_THAN_INPUT in tags:
+        return False, f"It is worse than its input: {tags[WORSE_THAN_INPUT]} on validation."
+    for new, *_ in scored:
+        if reason := why_worse_than_input(new):
+            return False, f"It is worse than its input: {reason} on {new['data']}."
+    return _judge(scored, metric) if rival else (True, "The alias had no holder.")
 
 
-def _judge(shared: list[tuple[_Scores, _Scores]], metric: str) -> tuple[bool, str]:
+def _scores_now(models: list[str], data: str, protocol: str) -> list[list[_Scores]]:
+    """Where the holder was trained on some of the images, both are scored on the rest."""
+    result = evaluate(models, data, protocol=protocol)
+    rows = [
+        row | {"data": result["data"], "seen": len(row["seen"] or [])} for row in result["results"]
+    ]
+    if rows[0]["unseen"] and not rows[0]["seen"]:
+        rows = [row | row["unseen"] | {"seen": 0} for row in rows]
+    return [[{key: value for key, value in row.items() if value is not None} for row in rows]]
+
+
+def _stored_scores(pointer: Alias, candidate: str, rival: str | None) -> list[list[_Scores]]:
+    """The evaluations that they share."""
+    stored = [stored_scores(pointer.client, each) for each in (candidate, rival) if each]
+    return [[each[key] for each in stored] for key in stored[0] if key in stored[-1]]
+
+
+def _judge(shared: list[list[_Scores]], metric: str) -> tuple[bool, str]:
     scored = [(new, old) for new, old in shared if metric in new and metric in old]
     if not scored:
         raise UserError(
             f"The two have no {metric.upper()} on the same data and protocol. Give --data with "
             "test pairs, or --metric fade or niqe for hazy-only images."
         )
-    if not (fair := [(new, old) for new, old in scored if not new["seen"]]):
+    if not (unseen := [(new, old) for new, old in scored if not new["seen"]]):
         new = scored[0][0]
         return False, f"It was trained on {new['seen']} of the images in {new['data']}."
     sign = -1 if metric in LOWER_IS_BETTER else 1
+
+    def is_as_good(new: _Scores, old: _Scores) -> bool:
+        return bool(sign * new[metric] >= sign * old[metric])
+
+    # A holder's score on its own training data is too good, so it counts only if it is beaten.
+    if not (fair := [(new, old) for new, old in unseen if not old["seen"] or is_as_good(new, old)]):
+        old = unseen[0][1]
+        raise UserError(
+            f"The holder was trained on {old['seen']} of the images in {old['data']}, so its score "
+            "there is too good to compare with. Give --data with images that it has not seen."
+        )
+    for new, old in fair if metric == "fade" else ():
+        if (darker := new.get("darkening", 0) - old.get("darkening", 1)) > _MOST_DARKER_FOR_FADE:
+            return False, f"It is {darker:.0%} darker on {new['data']}, and FADE rewards darkness."
     reasons = (
         f"{metric.upper()} {new[metric]:.4f} against {old[metric]:.4f} "
         f"({new[metric] - old[metric]:+.2g}) on {new['data']} "
         f"({new['images']} images, protocol {new['protocol']})"
         for new, old in fair
     )
-    is_as_good = all(sign * new[metric] >= sign * old[metric] for new, old in fair)
-    return is_as_good, "; ".join(reasons) + "."
+    return all(is_as_good(new, old) for new, old in fair), "; ".join(reasons) + "."

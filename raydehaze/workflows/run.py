@@ -21,7 +21,7 @@ from raydehaze.workflows.run_record import safe_name
 
 _INPUTS = (
     *("source", "hazy", "clear", "depth", "masks", "depth_maps", "boxes", "frames", "images"),
-    *("data", "model", "models", "data.uri", "train.init_from"),
+    *("data", "model", "models", "data.uri", "data.photos", "train.init_from"),
 )
 _MODELS = ("model", "models", "train.init_from")
 _ALWAYS_RUN = ("tune", "promote")  # What they depend on is in their own records.

@@ -18,6 +18,7 @@ _FREE_ON_RESUME = (
     "cluster.",
     "run.",
     "data.uri",
+    "data.photos",
     "train.micro_batch",
     "train.compile",
     "train.checkpoint_",

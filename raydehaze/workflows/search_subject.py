@@ -117,7 +117,7 @@ class SamplerSubject(Subject):
 
     def work(self, job: Job, workers: Workers) -> Work:
         config = cast(HarmoConfig, job.config)
-        work = partial(try_sampler, job.inputs["model"], config.sampler, job.dataset, config.train)
+        work = partial(try_sampler, job.inputs["model"], config.sampler, job.data, config.train)
         return partial(run_here, work, workers)
 
     def result(self, params: Mapping[str, Any], folder: Location) -> Bundle:

@@ -9,18 +9,33 @@ from typing import Any
 
 import numpy as np
 
+from raydehaze.config.fields import build
+from raydehaze.config.weather import Weather
 from raydehaze.data.pairing import pair_files
 from raydehaze.data.sources import list_images
 from raydehaze.errors import UserError
+from raydehaze.imaging.fields import Field
 from raydehaze.imaging.files import Pixels, decode, encode
-from raydehaze.imaging.scattering import Field, Haze, Weather, add_haze
+from raydehaze.imaging.scattering import Haze, add_haze
 from raydehaze.pages import spreadsheet
 from raydehaze.storage import Location
 from raydehaze.workflows.outputs import check_output, reserve_output
 from raydehaze.workflows.tasks import spread
 
 _TABLE = "haze.csv"
-_COLUMNS = ("hazy", "clear", "source", "density", "red", "green", "blue", "noise")
+_COLUMNS = (
+    "hazy",
+    "clear",
+    "source",
+    "density",
+    "red",
+    "green",
+    "blue",
+    "noise",
+    "blueness",
+    "linear",
+    "jpeg",
+)
 _BYTES_WORTH_RAY, _PHOTOS_A_TASK = 200 << 20, 4
 
 
@@ -42,16 +57,24 @@ def synthesize(
     depth_model: str | None = None,
     inverse: bool = False,
     density: tuple[float, float] = Weather.density,
+    airlight: tuple[float, float] = Weather.airlight,
     tint: float = Weather.tint,
     unevenness: float = Weather.unevenness,
+    distant: float = Weather.distant,
+    dusk: float = Weather.dusk,
+    linear: float = Weather.linear,
     noise: float = Weather.noise,
+    jpeg: float = Weather.jpeg,
     seed: int = 0,
 ) -> dict[str, Any]:
     """Unreadable photos are listed under `failed`, and the rest are finished."""
     root, folder = Location.of(clear), Location.of(out)
-    weather = Weather(density, tint, unevenness, noise)
+    ranges = Weather(density, airlight, tint, unevenness, distant, dusk, linear, noise, jpeg)
+    weather = build(Weather, vars(ranges), "--")  # It checks their bounds.
     if not 1 <= variants <= 1000 or seed < 0:
         raise UserError("--variants must be from 1 to 1000, and --seed at least 0.")
+    if (depth_maps or depth_model) and distant != Weather.distant:
+        raise UserError("With maps or a depth model all haze follows depth: drop --distant.")
     maps = Location.of(depth_maps) if depth_maps else None
     files = list_images(root)
     if maps and maps.holds(root):
@@ -139,6 +162,7 @@ def _synthesize_some(
             random = np.random.default_rng([seed, zlib.crc32(photo.name.encode()), number])
             haze = Haze.draw(weather, random)
             (folder / name).write(encode(add_haze(clear, haze, random, depth), name))
-            values = np.round([haze.density, *haze.airlight, haze.noise], 4).tolist()
+            values = np.round([haze.density, *haze.airlight, haze.noise, haze.blueness], 4).tolist()
+            values += [haze.is_linear, haze.jpeg_quality]
             made.append(dict(zip(_COLUMNS, [name, photo.clear, photo.name, *values], strict=True)))
     return made

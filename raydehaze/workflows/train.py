@@ -16,6 +16,7 @@ from raydehaze.workflows.depth import DepthPipeline
 from raydehaze.workflows.jobs import run_job
 from raydehaze.workflows.progress import console
 from raydehaze.workflows.run_record import RunRecord
+from raydehaze.workflows.verdict import judge_result
 from raydehaze.workflows.workspace import Workspace
 
 _LEAST_TIME_SHARE = 0.1  # For the last stage, however long the ones before it took.
@@ -36,6 +37,7 @@ def train(config: str, overrides: Mapping[str, Any] | None = None) -> dict[str, 
         else:
             console.print(f"Training '{name}'. If it stops, resume with run.name={name}")
             outcome = _run_stages(job, depth, run, workspace.record)
+        outcome = outcome | judge_result(outcome["metrics"], run)
         bundle, registry_name = job.folder / "model", settings.run.register
         model = register(run.client, run.id, bundle, registry_name) if registry_name else bundle.uri
     where = {"model": model, "bundle": bundle.uri, "run": name, "run_id": run.id}

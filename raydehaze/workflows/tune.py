@@ -24,7 +24,9 @@ from raydehaze.workflows.ledger import SearchLedger, TrialStore, next_params
 from raydehaze.workflows.progress import console, progress_bar
 from raydehaze.workflows.run_record import RunRecord, identity, safe_name
 from raydehaze.workflows.search_subject import Subject, subject_of
-from raydehaze.workflows.workspace import Workspace, data_location
+from raydehaze.workflows.training_data import data_stamp
+from raydehaze.workflows.verdict import judge_result
+from raydehaze.workflows.workspace import Workspace
 
 
 def tune(space: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -34,7 +36,7 @@ def tune(space: str, overrides: Mapping[str, Any] | None = None) -> dict[str, An
     subject.propose([Trial(0, subject.base_params())])  # Refuses a space with nothing valid.
     # Named by what it is, so that the same command finds it again.
     chosen = {k: v for k, v in without_defaults(base).items() if k in identity(base)}
-    key = digest([chosen, fixed, search.seed, data_location(base).stamp()])
+    key = digest([chosen, fixed, search.seed, data_stamp(base.data)])
     name = base.run.name or safe_name(subject.space.name, key)
     workspace = Workspace(replace(base, run=replace(base.run, name=name)), "searches", fixed)
     store, record = TrialStore(workspace.folder), workspace.record
@@ -90,11 +92,12 @@ def _publish(
     run.client.log_text(run.id, text, "best.yaml")
 
     bundle, registry_name = workspace.folder / f"model-{best.number}", subject.base.run.register
-    subject.result(best.params, store.folder(best)).save(bundle)
+    (result := subject.result(best.params, store.folder(best))).save(bundle)
+    verdict = judge_result(result.provenance.get("validation", {}), run)
     model = bundle.uri
     if registry_name and best.run_id:
         model = register(run.client, best.run_id, bundle, registry_name)
-    return {"config": config.uri, "model": model, "bundle": bundle.uri}
+    return {"config": config.uri, "model": model, "bundle": bundle.uri} | verdict
 
 
 def _describe(trial: Trial) -> dict[str, Any]:

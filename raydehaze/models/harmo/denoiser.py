@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from raydehaze.config.fields import setting
 from raydehaze.errors import UserError
+from raydehaze.models.contrast import log_contrast
+from raydehaze.models.correction import MAPS, Survey, affine_stride_setting, corrected
 from raydehaze.models.harmo.modules import (
     ConcatenatedSkip,
     MultiScaleBottleneck,
@@ -26,6 +28,7 @@ class DenoiserArchitecture:
     depth: bool = setting(True, "Condition on estimated depth.")
     multi_scale: bool = setting(True, "The dilated bottleneck; otherwise a residual block.")
     spatial_fusion: bool = setting(True, "Spatial feature fusion; otherwise concatenated skips.")
+    affine_stride: int | None = affine_stride_setting()
 
     def __post_init__(self) -> None:
         if self.width % 4 or self.width % self.groups or self.width == self.groups:
@@ -36,7 +39,7 @@ class DenoiserArchitecture:
 
     @property
     def size_multiple(self) -> int:
-        return 1 << (len(self.multipliers) - 1)
+        return (self.affine_stride or 1) << (len(self.multipliers) - 1)
 
 
 class _Stage(nn.ModuleList):
@@ -66,7 +69,9 @@ class Denoiser(nn.Module):
             rest = (block(after, after) for _ in range(architecture.blocks - 1))
             return _Stage([block(before, after), *rest])
 
-        self.stem = nn.Conv2d(6 + architecture.depth, width, 3, padding=1)
+        is_affine, self.stride = bool(architecture.affine_stride), architecture.affine_stride or 1
+        seen = 6 + architecture.depth + 6 * is_affine
+        self.stem = nn.Conv2d(seen, width, self.stride + 2, self.stride, 1)
         self.encoder = nn.ModuleList(itertools.starmap(stage, itertools.pairwise([width, *widths])))
         self.downs = nn.ModuleList(nn.Conv2d(each, each, 3, 2, 1) for each in widths[:-1])
         deepest = widths[-1]
@@ -83,8 +88,9 @@ class Denoiser(nn.Module):
             nn.Sequential(nn.Upsample(scale_factor=2), nn.Conv2d(deep, shallow, 3, padding=1))
             for shallow, deep in itertools.pairwise(widths)
         )
-        self.head = norm_and_convolve(widths[0], 3, groups)
+        self.head = norm_and_convolve(widths[0], MAPS if is_affine else 3, groups)
         self._initialise()
+        self.survey = Survey(deepest, deepest) if is_affine else None
 
     def _initialise(self) -> None:
         for module in self.modules():
@@ -94,18 +100,25 @@ class Denoiser(nn.Module):
             self.head[-1].get_parameter("weight").mul_(0.1)  # Start near a prediction of zero.
 
     def forward(self, noisy: Tensor, condition: Tensor, times: Tensor) -> Tensor:
-        """`condition` is hazy RGB, then any depth, in [0, 1]. `times` are N values in [0, 1]."""
+        """`condition` is hazy RGB, then any depth, in [0, 1]. `times` are N values in [0, 1].
+
+        It gives the process's prediction or, with `affine_stride`, the clear image itself.
+        """
         angles = 1000 * times[:, None] * self.frequencies
         embedding = self.embed(torch.cat([angles.sin(), angles.cos()], 1))
-        inputs = torch.cat([noisy, 2 * condition - 1], 1)
-        features = self.stem(inputs)
+        hazy, inputs = condition[:, :3], [noisy, 2 * condition - 1]
+        if self.survey:
+            inputs += [contrast := log_contrast(2 * hazy), contrast.abs()]
+        features = self.stem(torch.cat(inputs, 1))
         skips = []
         for level, stage in enumerate(self.encoder):
             features = stage(self.downs[level - 1](features) if level else features, embedding)
             skips.append(features)
-        features = self.bottleneck(features, embedding)
+        overview = self.survey(hazy, features) if self.survey else None
+        features = self.bottleneck(features + overview.context if overview else features, embedding)
         for level in reversed(range(len(skips))):
             features = self.decoder[level](self.joins[level](skips.pop(), features), embedding)
             if level:
                 features = self.ups[level - 1](features)
-        return self.head(features).float()
+        output = self.head(features).float()
+        return corrected(hazy, output, overview, self.stride) if overview else output

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from raydehaze.diffusion.process import Process
+from raydehaze.diffusion.process import Process, alpha_bars, target_of
 from raydehaze.diffusion.sampler import Noise, Sampler, sample, seeded_noise, timesteps
 from raydehaze.models.base import Model
 from raydehaze.models.depth import DepthEstimator, EstimatorArchitecture
@@ -28,6 +28,15 @@ def to_process(image: Tensor, hazy: Tensor, process: Process) -> Tensor:
 
 def from_process(values: Tensor, hazy: Tensor, process: Process) -> Tensor:
     return values / 2 + (hazy if process.residual else 0.5)
+
+
+def as_prediction(
+    clear: Tensor, hazy: Tensor, noisy: Tensor, alpha_bar: Tensor, process: Process
+) -> Tensor:
+    """What a denoiser would predict, if it took the clear image to be this."""
+    clean = to_process(clear, hazy, process)
+    noise = (noisy - alpha_bar.sqrt() * clean) / (1 - alpha_bar).sqrt()
+    return target_of(process.prediction_type, clean, noise, alpha_bar)
 
 
 class HarmoDehazeDiffusion(Model):
@@ -61,7 +70,10 @@ class HarmoDehazeDiffusion(Model):
 
         def denoise(noisy: Tensor, step: int) -> Tensor:
             times = hazy.new_full(hazy.shape[:1], step / process.timesteps)
-            return self.denoiser(noisy, condition, times)
+            output = self.denoiser(noisy, condition, times)
+            if self.denoiser.survey:
+                return as_prediction(output, hazy, noisy, alpha_bars(process)[step], process)
+            return output
 
         def clip(values: Tensor) -> Tensor:
             return to_process(from_process(values, hazy, process).clamp(0, 1), hazy, process)

@@ -4,17 +4,16 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from raydehaze.models.channels import channel_mean, channel_peak, spread, wants_cpu_kernels
+from raydehaze.models.channels import (
+    ChannelNorm,
+    channel_mean,
+    channel_peak,
+    spread,
+    wants_cpu_kernels,
+)
 from raydehaze.models.depthwise import DepthwiseConv
 
 _VALUES_WORTH_RECOMPUTING = 1 << 22
-
-
-class ChannelNorm(nn.LayerNorm):
-    """LayerNorm over the channels of NxCxHxW. The permutes are free in channels-last."""
-
-    def forward(self, features: Tensor) -> Tensor:
-        return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
 class FeedForward(nn.Sequential):

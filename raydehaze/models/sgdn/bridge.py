@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from raydehaze.models.sgdn.blocks import ChannelNorm, FeedForward
+from raydehaze.models.channels import ChannelNorm
+from raydehaze.models.sgdn.blocks import FeedForward
 from raydehaze.models.sgdn.phase import PhaseIntegration
 
 HEADS = 8

@@ -11,9 +11,11 @@ from raydehaze.config.fields import setting
 from raydehaze.errors import UserError
 from raydehaze.imaging.colour import FROM_RGB
 from raydehaze.models.base import Model
+from raydehaze.models.channels import ExactConv
+from raydehaze.models.contrast import amplified, log_contrast
+from raydehaze.models.correction import MAPS, Survey, affine_stride_setting, corrected
 from raydehaze.models.sgdn.blocks import Block
 from raydehaze.models.sgdn.bridge import HEADS, GuidanceBridge, enhance_colour
-from raydehaze.models.sgdn.contrast import amplified, log_contrast
 
 
 @dataclass(frozen=True)
@@ -35,18 +37,15 @@ class SgdnArchitecture:
     contrast_path: bool = setting(
         False, "Not in the paper: the stem sees local contrast, and the last head amplifies it."
     )
+    affine_stride: int | None = affine_stride_setting()
+
+    @property
+    def size_multiple(self) -> int:
+        return 8 * (self.affine_stride or 1)
 
     def __post_init__(self) -> None:
         if self.width % HEADS:
             raise UserError(f"model.width must be a multiple of {HEADS}, not {self.width}.")
-
-
-class _ExactConv(nn.Conv2d):
-    """Stays in fp32 under autocast. Next to pixels, bf16's eight bits are what shows most."""
-
-    def forward(self, features: Tensor) -> Tensor:
-        with torch.autocast(features.device.type, enabled=False):
-            return super().forward(features.float())
 
 
 def _levels(widths: list[int], depths: tuple[int, ...]) -> nn.ModuleList:
@@ -58,10 +57,13 @@ def _levels(widths: list[int], depths: tuple[int, ...]) -> nn.ModuleList:
 
 class Sgdn(Model):
     schema = SgdnArchitecture
-    size_multiple = 8
 
     def __init__(self, architecture: SgdnArchitecture) -> None:
         super().__init__(architecture)
+        self.size_multiple, self.stride = (
+            architecture.size_multiple,
+            architecture.affine_stride or 1,
+        )
         self.spaces = architecture.colour_spaces.split("+")
         paired = len(self.spaces) == 2
         self.enhances_colour = paired and architecture.colour_module
@@ -69,7 +71,9 @@ class Sgdn(Model):
         upper = widths[:-1]
         self.has_contrast_path = architecture.contrast_path
         outer = 6 if self.has_contrast_path else 3
-        self.stem = _ExactConv(outer, widths[0], 3, padding=1, padding_mode="replicate")
+        self.stem = ExactConv(
+            outer, widths[0], self.stride + 2, self.stride, 1, padding_mode="replicate"
+        )
         self.encoder = _levels(widths, architecture.encoder_depths)
         self.bridges = nn.ModuleList(
             GuidanceBridge(width, architecture.phase_module, architecture.attention_module)
@@ -80,27 +84,34 @@ class Sgdn(Model):
         self.ups = nn.ModuleList(
             nn.Sequential(nn.Conv2d(2 * width, 4 * width, 1), nn.PixelShuffle(2)) for width in upper
         )
+        self.survey = Survey(widths[-1], widths[-1]) if architecture.affine_stride else None
         self.heads = nn.ModuleList(
-            _ExactConv(width, 3 if level else outer, 3, padding=1)
+            ExactConv(width, MAPS if self.survey else 3 if level else outer, 3, padding=1)
             for level, width in enumerate(upper)
         )
-        if self.has_contrast_path:  # Every estimate starts as the hazy image.
+        if self.has_contrast_path or self.survey:  # Every estimate starts as the hazy image.
             for parameter in self.heads.parameters():
                 nn.init.zeros_(parameter)
 
     def forward(self, hazy: Tensor) -> list[Tensor]:
         """Nx3xHxW RGB in [0, 1] to fp32 estimates at scales 1, 1/2 and 1/4."""
         features, skips = self._encode(hazy)
-        features = self.decoder[-1](features)
+        overview = self.survey(hazy, features) if self.survey else None
+        features = self.decoder[-1](features + overview.context if overview else features)
         estimates: list[Tensor] = []
         for level in (2, 1, 0):
             features = self.decoder[level](self.ups[level](features) + skips[level])
             estimates.insert(0, self.heads[level](features))
-        if not self.has_contrast_path:
+        if not (overview or self.has_contrast_path):
             return [hazy + estimates[0], *estimates[1:]]
+        scaled = zip(
+            (functional.avg_pool2d(hazy, 1 << n) for n in range(3)), estimates, strict=True
+        )
+        if overview:
+            return [corrected(image, maps, overview, self.stride) for image, maps in scaled]
         offset, gain = estimates[0].split(3, 1)
-        changes = [offset + amplified(hazy, gain), *estimates[1:]]
-        return [functional.avg_pool2d(hazy, 1 << n) + change for n, change in enumerate(changes)]
+        estimates[0] = offset + amplified(hazy, gain)
+        return [image + change for image, change in scaled]
 
     def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
         return self(hazy)[0]
