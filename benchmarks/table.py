@@ -20,7 +20,7 @@ HERE = Path(__file__).parent
 MODEL = "models:/sgdn-small/latest"
 
 
-def scripts(pairs: str, peer: str | None, minutes: float) -> dict[str, list[object]]:
+def scripts(pairs: str, peer: str | None, minutes: float | None) -> dict[str, list[object]]:
     """Each with its arguments. `quality` trains the model that later ones use."""
     train, test = f"{pairs}/train", f"{pairs}/test"
     source = scan(Location.of(test))
@@ -30,7 +30,12 @@ def scripts(pairs: str, peer: str | None, minutes: float) -> dict[str, list[obje
         "sgdn_speed": ["--peer", peer] if peer else [],
         "harmo_speed": [],
         "throughput": [train],
-        "quality": [pairs, "--minutes", minutes, "--keep", os.environ["RAYDEHAZE_HOME"]],
+        "quality": [
+            pairs,
+            "--keep",
+            os.environ["RAYDEHAZE_HOME"],
+            *["--minutes", minutes] * bool(minutes),
+        ],
         "fidelity": [MODEL, test],
         "interfaces": [MODEL],
         "large_images": [MODEL],
@@ -48,7 +53,7 @@ def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", help="A folder with train/ and test/. By default, the demo's.")
     parser.add_argument("--peer", metavar="MODULE:CALLABLE", help="Builds the authors' SGDN.")
-    parser.add_argument("--minutes", type=float, default=30, help="Of the long training.")
+    parser.add_argument("--minutes", type=float, help="Of each training, in place of its own.")
     parser.add_argument("--home", help="Keep the trained model here, or use the one that is.")
     parser.add_argument("--only", nargs="+", metavar="SCRIPT", help="Such as start_up verbs.")
     options, met = parser.parse_args(), []

@@ -14,14 +14,15 @@ stages:
     out: ${folder}
   training:
     verb: train
-    config: sgdn-small
+    config: affine
     overrides:
       data.uri: ${shards.dataset}
-      train.minutes: 1.5
+      # Eight photos cannot teach it much, so a low rate keeps what it knows of real ones.
+      train: {init_from: starter, lr: 2e-4, minutes: 1}
       run.register: demo
   scores:
     verb: evaluate
-    models: [hazy, "${training.model}"]
+    models: [hazy, starter, "${training.model}"]
     data: ${shards.dataset}
   picture:
     verb: dehaze

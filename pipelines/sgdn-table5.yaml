@@ -8,15 +8,24 @@ stages:
   l1:
     verb: train
     config: ${config}
-    overrides: {data.uri: "${pairs}", run.register: null, loss.ssim: 0, loss.fourier: 0}
+    overrides:
+      data.uri: ${pairs}
+      run.register: null
+      loss: {l1: 1, rms: 0, ssim: 0, fourier: 0}
   ssim:
     verb: train
     config: ${config}
-    overrides: {data.uri: "${pairs}", run.register: null, loss.fourier: 0}
+    overrides:
+      data.uri: ${pairs}
+      run.register: null
+      loss: {l1: 1, rms: 0, ssim: 0.5, fourier: 0}
   fourier:
     verb: train
     config: ${config}
-    overrides: {data.uri: "${pairs}", run.register: null}
+    overrides:
+      data.uri: ${pairs}
+      run.register: null
+      loss: {l1: 1, rms: 0, ssim: 0.5, fourier: 0.1}
   table:
     verb: evaluate
     data: ${test}

@@ -8,19 +8,23 @@ import sys
 
 import pytest
 from commands import COMMAND, Watched, typed
-from helpers import TINY_SGDN
+from helpers import TINY_RUN, TINY_SGDN
 from PIL import Image
 
 from raydehaze.tracking.store import open_client
 
 
 def test_the_demo_stays_on_loopback_prints_little_and_leaves_nothing(tmp_path):
-    settings = TINY_SGDN | {"run.register": "demo", "train.validation_images": 2}
+    settings = TINY_RUN | {"run.register": "demo", "train.validation_images": 2}
     demo = Watched(["run", "demo", *typed(settings), "--json"], tmp_path)
     demo.until()
     assert demo.process.returncode == 0, demo.err.read_text()
     results = {s["name"]: s["result"] for s in json.loads(demo.out.read_text())["stages"]}
-    assert [row["model"] for row in results["scores"]["results"]] == ["hazy", "models:/demo/1"]
+    assert [row["model"] for row in results["scores"]["results"]] == [
+        "hazy",
+        "starter",
+        "models:/demo/1",
+    ]
     assert Image.open(results["picture"]["out"]).size == (1200, 400)
     assert len(demo.err.read_text().splitlines()) <= 10
     addresses = {ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in demo.addresses}

@@ -17,7 +17,7 @@ from raydehaze.storage import Location
 from raydehaze.workflows.curate import curate
 
 SHIFTS = {"0800": (0, 0), "0830": (3.4, -6.6), "0900": (-9, 2.5)}
-DENSITIES = {"0800": 0.3, "0830": 0.75, "0900": 1.6}
+DENSITIES = {"0800": 0.25, "0830": 0.6, "0900": 1.3}
 
 
 def shot(scene, shift=(0, 0), density=0.0, seed=0):

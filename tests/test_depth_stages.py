@@ -133,7 +133,9 @@ def stages(tmp_path):
 
 def test_given_maps_keep_their_precision_and_are_never_stale(tmp_path, prepare_here, stages):
     root = write_pairs(Location.of(tmp_path / "pairs"), scenes=6, variants=2)
-    pipeline, job = stages(prepare_here(root), "maps", {"depth.teacher": "maps"})
+    pipeline, job = stages(
+        prepare_here(root), "maps", {"depth.teacher": "maps", "data.uri": root.uri}
+    )
     with pytest.raises(UserError, match=r"no depth map .* hazy/0_0.png"):
         pipeline._teach(job.data.pairs[0])
     for direction in (1, -1):

@@ -79,7 +79,7 @@ def test_a_hazy_only_set_has_no_psnr_and_small_images_are_named_and_left_out(roo
     assert (hazy["psnr"], hazy["ssim"], hazy["images"]) == (None, None, 2)
     assert (hazy["fade"], hazy["niqe"]) == (alone["fade"], alone["niqe"])
     assert hazy["left_out"] == {"fade": ["small.png"], "niqe": ["small.png"]}
-    assert "small.png" in result["warnings"][0]
+    assert any("small.png" in warning for warning in result["warnings"])
     assert dcp["fade"] < hazy["fade"] / 2
 
 

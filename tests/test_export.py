@@ -42,11 +42,11 @@ def save(config, folder, working_size):
 )
 def test_onnx_runtime_agrees_at_sizes_that_the_export_never_saw(tmp_path, config, working_size):
     model, out = save(config, tmp_path / "model", working_size), str(tmp_path / "model.onnx")
-    export(model, out, seed=3)
+    export(model, out, seed=3, strength=0.8)
     session, dehaze = onnxruntime.InferenceSession(out), raydehaze.load(model, precision="fp32")
     for size in [(1, 1), (40, 88), (151, 67), (96, 120)]:
         hazy = hazed(photo(0, *size))
-        assert psnr(session.run(None, {"hazy": hazy})[0], dehaze(hazy, seed=3)) > 50
+        assert psnr(session.run(None, {"hazy": hazy})[0], dehaze(hazy, seed=3, strength=0.8)) > 50
 
 
 def test_a_graph_that_disagrees_is_not_kept(tmp_path, monkeypatch):

@@ -66,14 +66,18 @@ def test_a_samples_noise_does_not_depend_on_how_the_batch_is_split():
 
 
 @pytest.mark.parametrize("variant", [{}, PAPER], ids=["residual", "paper"])
-def test_a_network_that_learns_the_training_target_samples_the_clear_image(variant):
+@pytest.mark.parametrize("stride", [None, 4])
+def test_a_network_that_learns_the_training_target_samples_the_clear_image(variant, stride):
     """Training and sampling must agree on the space, the step's encoding and the prediction."""
-    recipe = seeded_recipe(tiny_harmo(variant | {"model.depth": False}))
+    settings = {"model.depth": False, "model.affine_stride": stride, "loss.rms": 0, "loss.l1": 1}
+    recipe = seeded_recipe(tiny_harmo(settings | variant))
     hazy, clear = (to_tensor(photo(seed, 32, 32)) for seed in (0, 1))
     clean = 2 * (clear - (0.5 if variant else hazy))
 
     class Oracle(torch.nn.Module):
         def forward(self, noisy, condition, times):
+            if stride:
+                return clear
             level = recipe.alpha_bars[(times * 1000).round().long()]
             return (noisy - level.sqrt() * clean) / (1 - level).sqrt() if variant else clean
 

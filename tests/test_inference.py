@@ -61,7 +61,7 @@ def test_bf16_is_close_to_fp32(model):
     assert 40 < psnr(fast, exact) < 100
 
 
-@pytest.mark.parametrize("bad", [np.zeros((4, 4, 3)), np.zeros((3, 8, 8), np.uint8), "a.png"])
+@pytest.mark.parametrize("bad", [np.zeros((4, 4, 3)), np.zeros((3, 8, 8), np.uint8), 7])
 def test_other_inputs_are_refused(model, bad):
     with pytest.raises(UserError, match="uint8 HxWx3"):
         raydehaze.load(model)(bad)

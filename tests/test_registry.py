@@ -142,7 +142,7 @@ def test_the_mlflow_model_answers_each_form_in_kind(tmp_path):
     uri = registered("forms", Bundle("harmo", recipe.assemble(recipe.network)), tmp_path)
     with as_global_store():
         model = mlflow.pyfunc.load_model(uri)
-    options, hazy = {"steps": 3, "seed": 5}, photo(0, 37, 53)
+    options, hazy = {"steps": 3, "seed": 5, "strength": 0.7}, photo(0, 37, 53)
     expected, text = (
         raydehaze.load(uri)(hazy, **options),
         base64.b64encode(encode(hazy, "a.png")).decode(),

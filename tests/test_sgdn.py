@@ -17,6 +17,8 @@ from raydehaze.workflows.inspect import inspect
 ABLATIONS = [
     {},
     {"model.contrast_path": False},
+    {"model.affine_stride": None},
+    {"model.affine_stride": None, "model.contrast_path": False},
     *({"model.colour_spaces": spaces} for spaces in ("rgb", "ycbcr", "rgb+hsv", "rgb+yuv")),
     {"model.bridge": False, "model.colour_module": False},
     {"model.bridge": False},
@@ -41,9 +43,9 @@ def test_the_paper_preset_has_the_papers_size():
 
 @pytest.mark.parametrize("ablation", ABLATIONS, ids=str)
 def test_every_ablation_trains_and_every_parameter_gets_a_gradient(ablation):
-    config = tiny_config(ablation | {"model.width": 16})
+    config = tiny_config({"model.width": 16, "loss.l1": 1, "loss.fourier": 0.1} | ablation)
     learner = Learner(seeded_recipe(config), config.train, Runtime())
-    batch = batch_of(np.random.default_rng(0).integers(0, 256, (4, 32, 32, 3), np.uint8))
+    batch = batch_of(np.random.default_rng(0).integers(0, 256, (2, 64, 64, 3), np.uint8))
     losses = [learner.step(batch, step, 0.1)["loss/total"] for step in range(4)]
     assert losses[-1] < losses[0]
     parameters = learner.network.named_parameters()
@@ -151,7 +153,7 @@ def test_channel_attention_is_attention_within_each_head():
 
 
 def test_the_contrast_path_starts_as_the_input_and_amplifies_only_edges():
-    network = Sgdn(tiny_config().model)
+    network = Sgdn(tiny_config({"model.affine_stride": None}).model)
     hazy = torch.full((1, 3, 32, 64), 0.6)
     hazy[..., 32:] = 0.61
     torch.testing.assert_close(network.predict(hazy), hazy)

@@ -64,8 +64,8 @@ def test_noise_and_unevenness_show_on_a_flat_photo(root):
         return made(root, **options)["hazy/a_0.png"]["hazy"][..., 0].astype(int)
 
     assert hazy().std() == 0
-    assert np.diff(hazy(noise=20), 2).std() > 2 > np.diff(uneven := hazy(unevenness=1), 2).std()
-    assert uneven.std() > 1
+    assert np.diff(hazy(noise=20), 2).std() > 2 > np.diff(hazy(unevenness=0.5), 2).std()
+    assert hazy(unevenness=1, depth_maps=None, distant=0).std() > 2
 
 
 def test_photos_whose_names_would_mispair_still_pair_rightly(root):

@@ -106,3 +106,28 @@ def test_drifting_exposure_adds_no_flicker_and_a_cut_starts_afresh(working_size)
     assert flicker[0] < flicker[1] / 5
     assert steady.cuts == 0
     assert psnr(steady(SCENES[1]), plain(SCENES[1])) > 60
+
+
+@pytest.mark.parametrize(("start", "duration"), [(0.2, 0.2), ("0:00.2", "0.2s")])
+def test_a_preview_has_only_its_span_and_starts_at_zero(tmp_path, start, duration):
+    source, out = write_clip(tmp_path / "in.mp4"), str(tmp_path / "out.mp4")
+    assert dehaze("hazy", source, out, start=start, duration=duration)["images"] == 3
+    (frames, sound), (_, whole_sound) = read_clip(out), read_clip(source)
+    assert [round(1000 * frame.time) for frame in frames] == [0, 40, 50]
+    assert 0 < len(sound) < len(whole_sound) - 1
+    assert set(sound) <= set(whole_sound)
+
+
+@pytest.mark.parametrize(
+    ("span", "message"),
+    [
+        ({"start": 9}, "past the video's end"),
+        ({"start": "-1"}, "MM:SS"),
+        ({"duration": 0}, "above"),
+    ],
+)
+def test_a_span_that_cannot_be_had_is_named(tmp_path, span, message):
+    with pytest.raises(UserError, match=message):
+        dehaze("hazy", write_clip(tmp_path / "in.mp4"), str(tmp_path / "out.mp4"), **span)
+    with pytest.raises(UserError, match="for a video"):
+        dehaze("hazy", str(tmp_path), str(tmp_path / "out"), start=1)

@@ -14,11 +14,13 @@ from raydehaze.cli.calling import (
     Realtime,
     Seed,
     Steps,
+    Strength,
     Workers,
     call,
     call_with,
     parsed,
 )
+from raydehaze.errors import UserError
 
 verbs = typer.Typer()
 
@@ -39,6 +41,7 @@ def evaluate(
     workers: Workers = None,
     batch_size: Annotated[int | None, typer.Option(help="Images in a task. [2]")] = None,
     realtime: Realtime = False,
+    strength: Strength = 1.0,
     device: Device = "auto",
     precision: Precision = "auto",
     as_json: Json = False,
@@ -49,9 +52,17 @@ def evaluate(
 
 @verbs.command()
 def dehaze(
-    model: Annotated[str, typer.Argument(help=MODEL_HELP)],
-    images: Annotated[str, typer.Argument(help="An image, a video, a folder or a prefix.")],
+    names: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[MODEL] INPUT",
+            help=f"INPUT is an image, a video, a folder or a prefix. MODEL: {MODEL_HELP}",
+        ),
+    ],
     out: Annotated[str, typer.Option(help="The file or folder to write.")],
+    strength: Strength = 1.0,
+    start: Annotated[str | None, typer.Option(help="Of a video's part: seconds or MM:SS.")] = None,
+    duration: Annotated[str | None, typer.Option(help="That part's length.")] = None,
     compare: Annotated[
         bool, typer.Option("--compare", help="Put the input beside the result.")
     ] = False,
@@ -66,8 +77,12 @@ def dehaze(
     precision: Precision = "auto",
     as_json: Json = False,
 ) -> None:
-    """Remove the haze from images or a video."""
-    call_with("dehaze", locals())
+    """Remove the haze from images or a video. With no MODEL, it uses starter."""
+    options = dict(locals())
+    if len(options.pop("names")) > 2:
+        raise UserError("Give one INPUT, after an optional MODEL. For many images, give a folder.")
+    given = {"model": names[0] if len(names) == 2 else None, "images": names[-1]}
+    call_with("dehaze", options | given)
 
 
 @verbs.command()
@@ -90,11 +105,12 @@ def promote(
 
 @verbs.command()
 def export(
-    model: Annotated[str, typer.Argument(help="A bundle, or a registered model.")],
+    model: Annotated[str, typer.Argument(help="starter, a bundle or a registered model.")],
     out: Annotated[str, typer.Option(help="The .onnx file to write.")],
     steps: Steps = None,
     seed: Seed = 0,
     realtime: Realtime = False,
+    strength: Strength = 1.0,
     as_json: Json = False,
 ) -> None:
     """Write an ONNX file for images of any size, checked against torch."""

@@ -46,7 +46,8 @@ def _window_means(images: Sequence[Tensor]) -> Sequence[Tensor]:
     window = (-(offsets**2) / (2 * 1.5**2)).softmax(0).to(like.dtype)
     if max(like.shape[2:]) <= _MOST_SIDE_FOR_PRODUCTS:
         down, across = (
-            torch.eye(side).to(like).unfold(1, SSIM_WINDOW, 1) @ window for side in like.shape[2:]
+            torch.eye(side, dtype=like.dtype, device=like.device).unfold(1, SSIM_WINDOW, 1) @ window
+            for side in like.shape[2:]
         )
         return [down.T @ (each @ across) for each in images]
     stack = torch.cat(list(images), 1).contiguous(memory_format=torch.channels_last)

@@ -31,8 +31,11 @@ def _with_pillow(pixels: Pixels, change: Callable[[Image.Image], Image.Image]) -
 
 
 def rescale(pixels: Pixels, scale: float) -> Pixels:
-    height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
-    return resize(pixels, height, width)
+    return resize(pixels, *scaled_size(len(pixels), pixels.shape[1], scale))
+
+
+def scaled_size(height: int, width: int, scale: float) -> tuple[int, int]:
+    return max(1, round(height * scale)), max(1, round(width * scale))
 
 
 def working_scale(height: int, width: int, working_size: int | None) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from raydehaze.errors import UserError
 from raydehaze.extras import import_extra
 from raydehaze.imaging.files import Pixels, check_size
+from raydehaze.imaging.span import Span
 
 _H264 = ("libx264", {"preset": "superfast", "crf": "19"})
 _VP9 = ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "24", "b": "0"})
@@ -22,7 +23,9 @@ _READ = (*WRITTEN, ".avi", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".3g
 _CONTAINERS = "mov,matroska,avi,mpeg,mpegts,asf"
 _COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
 _FRAMES_AHEAD = 2
-_MOST_JITTER = 0.25  # Seconds.
+_MOST_JITTER, _ROUNDING = 0.25, 1e-6  # Seconds, as are the next two.
+_MOST_INTERLEAVING = 2  # How far sound and picture may be apart in a file.
+_SEEK_MARGIN = 10  # In a file with no index, a seek lands between key frames.
 
 
 def is_video(name: str) -> bool:
@@ -34,6 +37,7 @@ class Change:
     begin: Callable[[Pixels], Any]  # On `threads` frames at once.
     finish: Callable[[Any], Pixels]  # On each of its results in turn.
     threads: int
+    span: Span = Span()
 
 
 def transform_video(source: IO[bytes], name: str, target: Path, change: Change) -> Iterator[float]:
@@ -56,29 +60,59 @@ def _transform(av: Any, reader: Any, container: Any, codec: Any, change: Change)
     check_size(video.width, video.height, "The video")
     writer, writing = _Writer(av, reader, container, codec), deque[Future[None]]()
 
+    span, whole = change.span, (reader.duration or math.inf) / av.time_base
+    if span.start >= whole:
+        raise UserError(f"--start is past the video's end, which is at {whole:.1f} seconds.")
+    origin = 0 if span.start else (reader.start_time or 0) / av.time_base
+
     def write(frame: Any, draft: Future[Any]) -> None:
         writer.add_frame(frame, change.finish(draft.result()))
 
     with ThreadPoolExecutor(change.threads) as drafters, ThreadPoolExecutor(1) as in_order:
-        for item, pixels in _read(av, reader):
+        for item, pixels in _read(av, reader, span):
             if pixels is None:
                 in_order.submit(writer.add_sound, item)
                 continue
             writing.append(in_order.submit(write, item, drafters.submit(change.begin, pixels)))
             if len(writing) > change.threads + _FRAMES_AHEAD:
                 writing.popleft().result()
-            elapsed = (item.time or 0) * av.time_base - (reader.start_time or 0)
-            yield min(1.0, elapsed / reader.duration) if reader.duration else 0.0
+            yield min(1.0, ((item.time or 0) - origin) / (min(span.end, whole) - span.start))
         if not writing:
-            raise UserError("The video has no frames that can be read.")
+            raise UserError(
+                f"The video has no frames that can be read{' there' * (span != Span())}."
+            )
         for written in writing:
             written.result()
     writer.finish()
 
 
-def _read(av: Any, reader: Any) -> Iterator[tuple[Any, Pixels | None]]:
-    """Frames with their upright pixels, and packets of sound."""
-    video, converter = reader.streams.video[0], av.video.reformatter.VideoReformatter()
+def _read(av: Any, reader: Any, span: Span) -> Iterator[tuple[Any, Pixels | None]]:
+    """The span's frames with their upright pixels, and its sound, timed from its start."""
+    converter = av.video.reformatter.VideoReformatter()
+    origin = (reader.start_time or 0) / av.time_base
+    first, last = origin + span.start if span.start else -math.inf, origin + span.end
+    if span.start > _SEEK_MARGIN:
+        reader.seek(int((first - _SEEK_MARGIN) * av.time_base))
+    for item in _frames_and_sound(av, reader):
+        is_frame = isinstance(item, av.VideoFrame)
+        time = origin if item.pts is None else float(item.pts * item.time_base) + _ROUNDING
+        if time > last + _MOST_INTERLEAVING:
+            return
+        if not first <= time < last:
+            continue
+        if span.start:
+            item.pts -= (shift := int(first / item.time_base))
+            if not is_frame and item.dts is not None:
+                item.dts -= shift
+        if is_frame:
+            pixels = converter.reformat(item, format="rgb24", **_precise(av)).to_ndarray()
+            yield item, np.rot90(pixels, round(item.rotation / 90))
+        else:
+            yield item, None
+
+
+def _frames_and_sound(av: Any, reader: Any) -> Iterator[Any]:
+    video = reader.streams.video[0]
     video.thread_type, shown, reached = "AUTO", -math.inf, 0.0
     for packet in reader.demux():
         if packet.pts is not None:
@@ -91,10 +125,9 @@ def _read(av: Any, reader: Any) -> Iterator[tuple[Any, Pixels | None]]:
                         "were joined end to end. Give the parts, or join them with an editor."
                     )
                 shown = frame.time or 0
-                pixels = converter.reformat(frame, format="rgb24", **_precise(av)).to_ndarray()
-                yield frame, np.rot90(pixels, round(frame.rotation / 90))
+                yield frame
         elif packet.stream.type == "audio" and packet.size:
-            yield packet, None
+            yield packet
     if 0 < reached < 0.9 * (length := (reader.duration or 0) / av.time_base) - _MOST_JITTER:
         raise UserError(
             f"The video is cut short: it has {reached:.1f} of its {length:.1f} seconds."

@@ -2,8 +2,10 @@
 
 import contextlib
 import copy
+import functools
 import math
-from typing import overload
+import os
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,13 +13,15 @@ from PIL import Image
 from torch import Tensor
 
 from raydehaze.errors import UserError
-from raydehaze.imaging.files import Pixels, check_size, to_pixels, with_pixels
+from raydehaze.imaging.files import Pixels, check_size, load_image, to_pixels, with_pixels
 from raydehaze.imaging.guided import apply_correction, fit_correction
-from raydehaze.imaging.resize import rescale, working_scale
+from raydehaze.imaging.resize import resize, scaled_size, working_scale
 from raydehaze.imaging.tensors import pad_to_multiple, quantise, to_tensor
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.memory import reusing_freed_memory
+from raydehaze.inference.tensor_route import check_tensor, dehaze_batch
 from raydehaze.models.base import Model
+from raydehaze.storage import Location
 
 # An image above full HD is run at the second size, at which fp32 too stays under 4 GB.
 MOST_NETWORK_PIXELS, SHRUNKEN_PIXELS = 1920 * 1088, 1 << 20
@@ -25,15 +29,17 @@ REALTIME_SIZE = 256
 _MOST_PIXELS_FOR_REUSE = 1 << 19  # Above this, the gaps in reused memory add gigabytes.
 # Raised when stored models come to give other pictures, so that old results are not mixed in.
 ROUTE_VERSION = 2
+MOST_STRENGTH = 2
 
 
 class Dehazer:
-    """Call it on a uint8 HxWx3 RGB array or a PIL image, of any size, to get the same back."""
+    """Call it on an image of any size, or on several, to get the same kind back."""
 
     def __init__(self, model: Model, working_size: int | None, compute: Compute) -> None:
         self.model = compute.place(model).eval()
         self.working_size = working_size
         self.compute = compute
+        self.strength = 1.0
 
     def in_realtime(self) -> "Dehazer":
         """The same model, at a working size that a live picture can afford."""
@@ -41,37 +47,63 @@ class Dehazer:
         quick.working_size = min(self.working_size or REALTIME_SIZE, REALTIME_SIZE)
         return quick
 
-    @overload
-    def __call__(self, hazy: Pixels, *, steps: int | None = None, seed: int = 0) -> Pixels: ...
+    def with_strength(self, strength: float) -> "Dehazer":
+        """The same model, with its change scaled: 0 gives the input, and 1 its own result."""
+        check_strength(strength)
+        scaled = copy.copy(self)
+        scaled.strength = strength
+        return scaled
 
-    @overload
+    @torch.no_grad()
     def __call__(
-        self, hazy: Image.Image, *, steps: int | None = None, seed: int = 0
-    ) -> Image.Image: ...
+        self, hazy: Any, *, steps: int | None = None, seed: int = 0, strength: float | None = None
+    ) -> Any:
+        """`hazy` is a PIL image, a uint8 HxWx3 or NxHxWx3 array, a float 3xHxW or Nx3xHxW tensor
+        in [0, 1], a file's path or URI, which gives a PIL image, or a list of any of those.
 
-    @torch.inference_mode()
-    def __call__(
-        self, hazy: Pixels | Image.Image, *, steps: int | None = None, seed: int = 0
-    ) -> Pixels | Image.Image:
-        """`steps` and `seed` steer a diffusion model's sampler; other models ignore them."""
+        `steps` and `seed` steer a diffusion model's sampler; other models ignore them.
+        """
+        check_options(self.model, steps, seed)
+        chosen = self if strength is None else self.with_strength(strength)
+        return chosen._in_kind(hazy, steps, seed)
+
+    def _in_kind(self, hazy: Any, steps: int | None, seed: int) -> Any:
+        dehaze = functools.partial(self._in_kind, steps=steps, seed=seed)
+        estimate = functools.partial(self.estimate, steps=steps, seed=seed)
+        if isinstance(hazy, list | tuple):
+            results = [dehaze(each) for each in hazy]
+            return results if isinstance(hazy, list) else tuple(results)
+        if isinstance(hazy, str | os.PathLike):
+            return dehaze(load_image((file := Location.of(hazy)).read(), file.uri))
         if isinstance(hazy, Image.Image):
             check_size(*hazy.size, "The image")
-            return with_pixels(hazy, self(to_pixels(hazy), steps=steps, seed=seed))
+            return with_pixels(hazy, dehaze(to_pixels(hazy)))
+        if isinstance(hazy, Tensor):
+            check_tensor(hazy)
+            batch, seen = hazy if hazy.ndim == 4 else hazy[None], self._seen(*hazy.shape[-2:])
+            return dehaze_batch(batch, seen, estimate, self.compute.device).view(hazy.shape)
+        if isinstance(hazy, np.ndarray) and hazy.ndim == 4 and len(hazy):
+            return np.stack(dehaze(list(hazy)))
         _check_array(hazy)
-        check_options(self.model, steps, seed)
-        small = self.shrink(hazy)
-        clear = self.run(small, steps, seed).clamp(0, 1)
+        clear = estimate(small := self.shrink(hazy))
         if small.shape[2:] == hazy.shape[:2]:
             return quantise(clear)
         return apply_correction(fit_correction(small, clear), hazy)
 
-    def shrink(self, pixels: Pixels) -> Tensor:
-        """The image as the network sees it: 1xCxHxW in [0, 1], on its device."""
-        height, width = pixels.shape[:2]
+    def _seen(self, height: int, width: int) -> tuple[int, int]:
         scale = working_scale(height, width, self.working_size)
         if height * width * scale**2 > MOST_NETWORK_PIXELS:
             scale = math.sqrt(SHRUNKEN_PIXELS / (height * width))
-        return to_tensor(rescale(pixels, scale), self.compute.device)
+        return scaled_size(height, width, scale)
+
+    def shrink(self, pixels: Pixels) -> Tensor:
+        """The image as the network sees it: 1xCxHxW in [0, 1], on its device."""
+        return to_tensor(resize(pixels, *self._seen(*pixels.shape[:2])), self.compute.device)
+
+    def estimate(self, images: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
+        """The clear images, in [0, 1] and at this strength."""
+        clear = self.run(images, steps, seed).clamp(0, 1)
+        return clear if self.strength == 1 else images.lerp(clear, self.strength).clamp(0, 1)
 
     @torch.inference_mode()
     def run(self, images: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
@@ -91,9 +123,20 @@ def check_options(model: Model, steps: int | None, seed: int) -> None:
         model.check_steps(steps)
 
 
+def check_strength(strength: float) -> None:
+    if not 0 <= strength <= MOST_STRENGTH:
+        raise UserError(
+            f"The strength must be from 0 to {MOST_STRENGTH}, where 1 is the model's own result, "
+            f"not {strength}."
+        )
+
+
 def _check_array(hazy: object) -> None:
     if not isinstance(hazy, np.ndarray):
-        raise UserError(f"Give a PIL image or a uint8 HxWx3 array, not a {type(hazy).__name__}.")
+        raise UserError(
+            "Give a PIL image, a uint8 HxWx3 array, a float tensor, a path or a list, not a "
+            f"{type(hazy).__name__}."
+        )
     if hazy.dtype != np.uint8 or hazy.ndim != 3 or hazy.shape[2] != 3:
         raise UserError(f"Give a uint8 HxWx3 RGB array, not {hazy.dtype} of shape {hazy.shape}.")
     check_size(hazy.shape[1], hazy.shape[0], "The image")

@@ -25,7 +25,7 @@ class _Route(nn.Module):
     def __init__(self, dehazer: Dehazer, steps: int | None, seed: int) -> None:
         super().__init__()
         self.model, self._working_size = copy.deepcopy(dehazer.model), dehazer.working_size
-        self._steps, self._seed = steps, seed
+        self._steps, self._seed, self._strength = steps, seed, dehazer.strength
         if isinstance(self.model, HarmoDehazeDiffusion):
             sampler, side = self.model.architecture.sampler, self._working_size
             pixels = min(MOST_NETWORK_PIXELS, _WIDEST_ASPECT * side**2 if side else 2**62)
@@ -46,6 +46,7 @@ class _Route(nn.Module):
         padded = small.index_select(2, rows).index_select(3, columns)
         output = self.model.predict(padded, self._steps, self._seed)
         clear = output[..., :height, :width].clamp(0, 1)
+        clear = (small + self._strength * (clear - small)).clamp(0, 1)
         is_whole = (height == size[0]) & (width == size[1])
         # Lines of slope -1 give the network's own output, where that is at full size.
         exact = torch.cat([torch.full_like(clear, -1), clear])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from raydehaze.errors import UserError
 from raydehaze.inference.bundle import Bundle, hash_weights
 from raydehaze.inference.compute import Compute
-from raydehaze.inference.dehazer import ROUTE_VERSION, Dehazer
+from raydehaze.inference.dehazer import ROUTE_VERSION, Dehazer, check_strength
 from raydehaze.storage import digest
 
 _placing = threading.Lock()
@@ -20,9 +20,11 @@ class PortableModel:
     device: str = "auto"
     precision: str = "auto"
     realtime: bool = False
+    strength: float = 1.0
     _placed: Dehazer | None = None
 
     def __post_init__(self) -> None:
+        check_strength(self.strength)
         if self.bundle.network == "depth":
             raise UserError("That is a depth estimator, not a dehazing model.")
 
@@ -33,6 +35,7 @@ class PortableModel:
             if self._placed is None:
                 compute = Compute.choose(self.device, self.precision)
                 dehazer = Dehazer(self.bundle.model, self.bundle.working_size, compute)
+                dehazer = dehazer.with_strength(self.strength)
                 self._placed = dehazer.in_realtime() if self.realtime else dehazer
             return self._placed
 
@@ -40,4 +43,5 @@ class PortableModel:
         """Equal for two only if they give the same pictures."""
         bundle = self.bundle
         settings = bundle.network, bundle.working_size, self.precision, self.realtime
-        return digest([hash_weights(bundle.model), settings, ROUTE_VERSION])
+        scaled = [self.strength] * (self.strength != 1)
+        return digest([hash_weights(bundle.model), settings, ROUTE_VERSION, *scaled])

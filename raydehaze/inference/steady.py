@@ -30,7 +30,7 @@ class SteadyDehazer:
     def begin(self, hazy: Pixels) -> Draft:
         """The costly part, which several frames can go through at once."""
         small = self._dehazer.shrink(hazy)
-        clear = self._dehazer.run(small, self._steps, self._seed).clamp(0, 1)
+        clear = self._dehazer.estimate(small, self._steps, self._seed)
         return hazy, small, clear, fit_correction(small, clear)
 
     @torch.inference_mode()

@@ -8,10 +8,10 @@ data:
   working_size: 160
   zoom: 1.25
   jitter: 1
-  synthetic_share: 0.3
-  clear_share: 0.05
+  synthetic_share: 0.33
+  clear_share: 0.07
 train:
-  steps: 4000
+  steps: 3000
   batch_size: 8
   lr: 4e-3
   final_lr_ratio: 0.01

@@ -20,7 +20,7 @@ data:
   working_size: 160
   zoom: 1.25
   jitter: 1
-  synthetic_share: 0.35
+  synthetic_share: 0.4
   clear_share: 0.08
 train:
   steps: 5000

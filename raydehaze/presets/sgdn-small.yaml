@@ -6,25 +6,25 @@ model:
   encoder_depths: [0, 1, 1, 1]
   decoder_depths: [0, 1, 1, 1]
   contrast_path: true
-  affine_stride: 4
+  affine_stride: 2
 loss:
   l1: 0
   rms: 1.0
   ssim: 0.3
   fourier: 0
-  half_scale: 0.1
-  quarter_scale: 0.1
+  half_scale: 0.2
+  quarter_scale: 0.2
 data:
-  crop: 128
-  working_size: 160
-  zoom: 1.25
+  crop: 96
+  working_size: 128
+  zoom: 1.35
   jitter: 1
-  synthetic_share: 0.35
-  clear_share: 0.06
+  synthetic_share: 0.4
+  clear_share: 0.07
 train:
   steps: 3000
   optimiser: muon
-  lr: 2.5e-3
+  lr: 1.5e-3
   warmup: 0.02
   ema_decay: 0.995
   validate_every: null

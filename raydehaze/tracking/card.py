@@ -20,7 +20,7 @@ clear = model.predict(open("hazy.jpg", "rb").read())  # A PNG file's bytes.
 ```
 
 It also takes a uint8 HxWx3 array, a PIL image, base64, or a list of those, and answers in kind.
-`params` are `steps` and `seed`, for a diffusion model, and `realtime`. To serve it:
+`params` are `strength`, `realtime` and, for a diffusion model, `steps` and `seed`. To serve it:
 
 ```
 mlflow models serve --model-uri {uri}

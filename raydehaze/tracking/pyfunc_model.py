@@ -37,6 +37,7 @@ class DehazingModel(mlflow.pyfunc.PythonModel):
         steps, seed = options.get("steps") or None, options.get("seed", 0)
         dehazer = self.dehaze.in_realtime() if options.get("realtime") else self.dehaze
         try:
+            dehazer = dehazer.with_strength(options.get("strength", 1))
             with self.one_at_a_time:
                 return answer(model_input, functools.partial(dehazer, steps=steps, seed=seed))
         except UserError as error:

@@ -54,6 +54,7 @@ def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> 
                 ParamSpec("steps", "long", 0),
                 ParamSpec("seed", "long", 0),
                 ParamSpec("realtime", "boolean", False),
+                ParamSpec("strength", "double", 1.0),
             ]
         )
         with warnings.catch_warnings(action="ignore"):

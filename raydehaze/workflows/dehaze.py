@@ -6,22 +6,26 @@ from raydehaze.errors import UserError
 from raydehaze.imaging import video
 from raydehaze.imaging.files import Pixels, format_of, is_image
 from raydehaze.imaging.resize import side_by_side
+from raydehaze.imaging.span import Span
 from raydehaze.inference.compute import check_choice
 from raydehaze.inference.dehazer import check_options
 from raydehaze.inference.portable import PortableModel
 from raydehaze.inference.steady import Draft, SteadyDehazer
 from raydehaze.storage import Location
 from raydehaze.workflows.batch import FileDehazer, dehaze_folder, refuse_overwriting_inputs
-from raydehaze.workflows.models import load_bundle
+from raydehaze.workflows.models import STARTER, load_bundle
 from raydehaze.workflows.progress import progress_bar
 from raydehaze.workflows.tasks import images_at_once
 
 
 def dehaze(
-    model: str,
-    images: str,
-    out: str,
+    model: str = STARTER,
+    images: str = "",
+    out: str = "",
     *,
+    strength: float = 1.0,
+    start: float | str | None = None,
+    duration: float | str | None = None,
     compare: bool = False,
     realtime: bool = False,
     overwrite: bool = False,
@@ -34,15 +38,18 @@ def dehaze(
     """In a folder, unreadable files are listed under `failed` and the rest are finished."""
     check_choice(device, precision)
     source, target = Location.of(images), Location.of(out)
-    if is_file := source.is_file():
+    is_file, span = source.is_file(), Span.of(start, duration)
+    if (start, duration) != (None, None) and not (is_file and video.is_video(source.name)):
+        raise UserError(f"--start and --duration are for a video, and {source} is not one.")
+    if is_file:
         target = _target_file(source, target, overwrite)
-    portable = PortableModel(load_bundle(model), device, precision, realtime)
+    portable = PortableModel(load_bundle(model), device, precision, realtime, strength)
     check_options(portable.bundle.model, steps, seed)
     work = FileDehazer(portable, compare, steps, seed)
     if not is_file:
         return dehaze_folder(work, source, target, overwrite, workers)
     if video.is_video(source.name):
-        return _dehaze_video(work, source, target)
+        return _dehaze_video(work, source, target, span)
     work.dehaze(source, target)
     return {"out": target.uri, "images": 1, "skipped": 0, "failed": []}
 
@@ -62,7 +69,9 @@ def _target_file(source: Location, target: Location, overwrite: bool) -> Locatio
     return target
 
 
-def _dehaze_video(work: FileDehazer, source: Location, target: Location) -> dict[str, Any]:
+def _dehaze_video(
+    work: FileDehazer, source: Location, target: Location, span: Span
+) -> dict[str, Any]:
     steady, frames = SteadyDehazer(work.model.dehazer, work.steps, work.seed), 0
 
     def finish(draft: Draft) -> Pixels:
@@ -75,7 +84,7 @@ def _dehaze_video(work: FileDehazer, source: Location, target: Location) -> dict
         progress_bar("Dehazing") as update,
         images_at_once(work.model.device) as threads,
     ):
-        change = video.Change(steady.begin, finish, threads)
+        change = video.Change(steady.begin, finish, threads, span)
         for frames, share in enumerate(video.transform_video(file, source.uri, path, change), 1):
             update(share, f"frame {frames}")
     return {"out": target.uri, "images": frames, "cuts": steady.cuts, "skipped": 0, "failed": []}

@@ -23,11 +23,10 @@ from raydehaze.evaluation.protocols import Protocol
 from raydehaze.evaluation.scoring import Contender, Item, Scored, Scorer
 from raydehaze.imaging.appearance import find_likeness
 from raydehaze.imaging.files import Pixels
-from raydehaze.inference.baselines import BASELINES
 from raydehaze.inference.compute import check_choice
 from raydehaze.inference.portable import PortableModel
 from raydehaze.storage import MANIFEST, Location, digest, home, vanishes_with_job
-from raydehaze.workflows.models import is_registered, load_bundle, pinned
+from raydehaze.workflows.models import BUILT_IN, is_registered, load_bundle, pinned
 from raydehaze.workflows.prepare import find_data, sample_files
 from raydehaze.workflows.tasks import spread_models
 
@@ -46,6 +45,7 @@ def evaluate(
     workers: int | None = None,
     batch_size: int = 2,
     realtime: bool = False,
+    strength: float = 1.0,
     device: str = "auto",
     precision: str = "auto",
 ) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def evaluate(
     image_names = [item.name for item in items]
     versions = [pinned(model) if is_registered(model) else None for model in models]
     contenders = [
-        _contender(version or model, image_names, device, precision, realtime)
+        _contender(version or model, image_names, device, precision, realtime, strength)
         for model, version in zip(models, versions, strict=True)
     ]
     finder = Detector(detector, device) if detector else None
@@ -87,7 +87,9 @@ def evaluate(
         "data": location.uri,
         "split": split,
         "data_key": digest(sorted(image.content for image in images)),
-        "protocol": chosen.name + "+realtime" * realtime,
+        "protocol": chosen.name
+        + "+realtime" * realtime
+        + f"+strength{strength:g}" * (strength != 1),
         "protocol_description": chosen.description,
         "masked": sum(image.is_masked for image in images),
         "detector": detector,
@@ -132,13 +134,17 @@ def _read_pair(dataset: DatasetRef, pair: Pair) -> dict[str, Pixels]:
 
 
 def _contender(
-    model: str, names: list[str], device: str, precision: str, realtime: bool
+    model: str, names: list[str], device: str, precision: str, realtime: bool, strength: float
 ) -> Contender:
-    if model not in BASELINES and not is_registered(model):
+    if model not in BUILT_IN and not is_registered(model):
         folder = Location.of(model)
         if not folder.is_file() and not (folder / MANIFEST).is_file() and folder.children():
+            if strength != 1:
+                raise UserError(
+                    f"--strength applies to models, and {model} holds finished results."
+                )
             return OutputFolder.matching(folder, names)
-    return PortableModel(load_bundle(model), device, precision, realtime)
+    return PortableModel(load_bundle(model), device, precision, realtime, strength)
 
 
 def _row(

@@ -23,16 +23,22 @@ _MOST_STEPS = 8
 
 
 def export(
-    model: str, out: str, *, steps: int | None = None, seed: int = 0, realtime: bool = False
+    model: str,
+    out: str,
+    *,
+    steps: int | None = None,
+    seed: int = 0,
+    realtime: bool = False,
+    strength: float = 1.0,
 ) -> dict[str, Any]:
-    """A diffusion model's `steps` and `seed` are fixed in the file."""
+    """The `strength`, and a diffusion model's `steps` and `seed`, are fixed in the file."""
     if not (target := Location.of(out)).name.lower().endswith(".onnx"):
         raise UserError(f"--out must end in .onnx, and {target.name} does not.")
     if model in BASELINES:
         raise UserError(f"{model} is a baseline. Only trained networks are exported.")
     runtime, _ = (import_extra(name, "onnx") for name in ("onnxruntime", "onnx"))
     target.parent.check_writable()
-    dehazer = load_dehazer(model, "cpu", "fp32", realtime)
+    dehazer = load_dehazer(model, "cpu", "fp32", realtime, strength)
     if dehazer.model.default_steps and (steps or dehazer.model.default_steps) > _MOST_STEPS:
         raise UserError(
             f"Each sampling step adds a copy of the network's graph, so at most {_MOST_STEPS} are "

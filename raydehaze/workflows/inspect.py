@@ -10,12 +10,11 @@ from raydehaze.data.sources import is_table, scan
 from raydehaze.errors import UserError
 from raydehaze.evaluation.cost import count_macs, count_parameters
 from raydehaze.inference import bundle
-from raydehaze.inference.baselines import BASELINES
 from raydehaze.manifests import stored_kind
 from raydehaze.models.base import Model
 from raydehaze.recipes import RECIPES, load_config
 from raydehaze.storage import Location
-from raydehaze.workflows.models import is_registered, load_bundle
+from raydehaze.workflows.models import BUILT_IN, is_registered, load_bundle
 from raydehaze.workflows.prepare import describe_dataset
 
 
@@ -37,7 +36,7 @@ def inspect(target: str, overrides: Mapping[str, Any] | None = None) -> dict[str
 
 
 def _kind(target: str) -> str:
-    if is_registered(target) or target in BASELINES:
+    if is_registered(target) or target in BUILT_IN:
         return bundle.KIND
     if target in shipped("presets"):
         return "config"

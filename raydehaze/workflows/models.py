@@ -13,6 +13,10 @@ from raydehaze.inference.dehazer import Dehazer
 from raydehaze.inference.portable import PortableModel
 from raydehaze.storage import MANIFEST, Location
 
+STARTER = "starter"
+STARTER_FOLDER = Location.of(Path(__file__).parents[1] / STARTER)
+BUILT_IN = (STARTER, *BASELINES)  # These names mean no file.
+
 
 def is_registered(model: str) -> bool:
     return model.startswith("models:")
@@ -28,7 +32,9 @@ def pinned(model: str) -> str:
 @contextmanager
 def bundle_folder(model: str) -> Iterator[Location]:
     """Where the model's bundle can be read, for as long as the block runs."""
-    if is_registered(model):
+    if model == STARTER:
+        yield STARTER_FOLDER
+    elif is_registered(model):
         from raydehaze.tracking.registry import download_bundle
 
         with tempfile.TemporaryDirectory() as scratch:
@@ -37,8 +43,8 @@ def bundle_folder(model: str) -> Iterator[Location]:
         yield Location.of(model)
     else:
         raise UserError(
-            f"'{model}' is not a model. Give a bundle folder or URI, models:/NAME/VERSION, "
-            f"models:/NAME@ALIAS or a baseline ({', '.join(BASELINES)})."
+            f"'{model}' is not a model. Give {STARTER}, a bundle folder or URI, "
+            f"models:/NAME/VERSION, models:/NAME@ALIAS or a baseline ({', '.join(BASELINES)})."
         )
 
 
@@ -50,7 +56,11 @@ def load_bundle(model: str) -> Bundle:
 
 
 def load_dehazer(
-    model: str, device: str = "auto", precision: str = "auto", realtime: bool = False
+    model: str,
+    device: str = "auto",
+    precision: str = "auto",
+    realtime: bool = False,
+    strength: float = 1.0,
 ) -> Dehazer:
     Compute.choose(device, precision)  # A mistake here need not wait for a download.
-    return PortableModel(load_bundle(model), device, precision, realtime).dehazer
+    return PortableModel(load_bundle(model), device, precision, realtime, strength).dehazer

@@ -10,11 +10,12 @@ from raydehaze.config.fields import Typed, convert, flatten, without_defaults
 from raydehaze.data.sources import is_table, scan
 from raydehaze.errors import UserError, suggest
 from raydehaze.inference.baselines import BASELINES
+from raydehaze.inference.bundle import hash_weights
 from raydehaze.recipes import load_config
 from raydehaze.storage import Location, digest, home
 from raydehaze.tracking.registry import pin
 from raydehaze.tracking.store import tracking_uri
-from raydehaze.workflows.models import is_registered
+from raydehaze.workflows.models import STARTER, is_registered, load_bundle
 from raydehaze.workflows.pipeline import Stage, load_pipeline, resolve, workflow
 from raydehaze.workflows.progress import console
 from raydehaze.workflows.run_record import safe_name
@@ -58,6 +59,8 @@ def _lookup(known: Mapping[str, Any], reference: str) -> Any:
 
 def _run_stage(pipeline: str, stage: Stage, folder: Location) -> tuple[dict[str, Any], bool]:
     arguments = settings = _typed(stage)
+    if stage.verb == "dehaze":  # So that a release with other weights does the stage again.
+        arguments.setdefault("model", STARTER)
     if stage.verb == "train":
         settings = without_defaults(load_config(arguments["config"], arguments["overrides"]))
     key = digest([stage.verb, settings, _stamps(settings, _INPUTS), tracking_uri()])
@@ -106,6 +109,8 @@ def _stamps(values: Mapping[str, Any], keys: Sequence[str]) -> list[str]:
 def _model_stamp(name: str) -> str:
     if name in BASELINES:
         return name
+    if name == STARTER:
+        return hash_weights(load_bundle(name).model)
     if not is_registered(name):
         return _file_stamp(name)
     try:

@@ -71,7 +71,7 @@ class HarmoDehazeDiffusion(Model):
         def denoise(noisy: Tensor, step: int) -> Tensor:
             times = hazy.new_full(hazy.shape[:1], step / process.timesteps)
             output = self.denoiser(noisy, condition, times)
-            if self.denoiser.survey:
+            if self.architecture.denoiser.affine_stride:
                 return as_prediction(output, hazy, noisy, alpha_bars(process)[step], process)
             return output
 

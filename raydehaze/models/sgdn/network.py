@@ -104,14 +104,13 @@ class Sgdn(Model):
             estimates.insert(0, self.heads[level](features))
         if not (overview or self.has_contrast_path):
             return [hazy + estimates[0], *estimates[1:]]
-        scaled = zip(
-            (functional.avg_pool2d(hazy, 1 << n) for n in range(3)), estimates, strict=True
-        )
+        images = [functional.avg_pool2d(hazy, 1 << level) for level in range(3)]
         if overview:
-            return [corrected(image, maps, overview, self.stride) for image, maps in scaled]
+            both = zip(images, estimates, strict=True)
+            return [corrected(image, maps, overview, self.stride) for image, maps in both]
         offset, gain = estimates[0].split(3, 1)
-        estimates[0] = offset + amplified(hazy, gain)
-        return [image + change for image, change in scaled]
+        changes = [offset + amplified(hazy, gain), *estimates[1:]]
+        return [image + change for image, change in zip(images, changes, strict=True)]
 
     def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
         return self(hazy)[0]

@@ -1,0 +1,16 @@
+# Rebuilds the model that comes with the package, from random weights and clear photos alone.
+#   raydehaze run starter photos=FOLDER
+params:
+  photos: null
+stages:
+  training:
+    verb: train
+    config: affine
+    overrides:
+      model: {encoder: null, encoder_lr_ratio: 1}
+      data:
+        photos: ${photos}
+        synthetic_share: 0.9
+        clear_share: 0.07
+      train: {steps: 8000, optimiser: muon, lr: 3e-3, ema_decay: 0.998}
+      run.register: starter
