@@ -5,7 +5,8 @@ from skimage.metrics import peak_signal_noise_ratio
 
 import raydehaze
 from raydehaze.evaluation.comparison import winners
-from raydehaze.evaluation.harm import exposure_scores
+from raydehaze.evaluation.harm import against_input, exposure_scores, why_worse_than_input
+from raydehaze.evaluation.metrics import mean_scores
 from raydehaze.storage import Location
 from raydehaze.workflows.evaluate import evaluate
 
@@ -17,6 +18,13 @@ def test_darkening_and_clipping_count_only_what_the_model_did():
     expected = {"darkening": 1 - (7 * 50 + 255) / 1000, "clipping": 0.2}
     assert exposure_scores(output, hazy, clear) == pytest.approx(expected)
     assert exposure_scores(output, output, None) == {"darkening": 0, "clipping": 0}
+
+
+def test_one_pair_without_haze_does_not_make_a_good_model_worse_than_its_input():
+    images = [(18.6, 14)] * 9 + [(35, 100)]
+    scores = mean_scores({"psnr": own} | against_input(own, given) for own, given in images)
+    assert scores["psnr"] < scores["input_psnr"]
+    assert why_worse_than_input(scores) is None
 
 
 def test_evaluate_gives_the_inputs_score_and_the_change_to_clear_images(tmp_path):

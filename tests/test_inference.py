@@ -13,7 +13,7 @@ from raydehaze.errors import UserError
 from raydehaze.evaluation.metrics import psnr
 from raydehaze.imaging.files import decode
 from raydehaze.inference import dehazer
-from raydehaze.inference.bundle import Bundle
+from raydehaze.inference.bundle import Bundle, hash_weights
 from raydehaze.inference.compute import Compute
 from raydehaze.models.base import Model
 from raydehaze.storage import Location
@@ -185,3 +185,10 @@ def test_realtime_runs_the_network_small_and_leaves_no_seam():
     expected = whole(sky := np.dstack([sky] * 3))
     assert np.abs(whole.in_realtime()(sky).astype(int) - expected).max() <= 2
     assert whole.model.seen == (256, 384)
+
+
+def test_a_model_keeps_the_hash_that_stored_searches_know_it_by():
+    model = seeded_recipe(tiny_config({"model.affine_stride": None})).network
+    for parameter in model.parameters():
+        parameter.data.zero_()
+    assert hash_weights(model) == "c55ae24b815ac65d"

@@ -73,6 +73,20 @@ def test_a_papers_pipeline_prepares_its_protocols_split(name, tmp_path, monkeypa
     assert run(name, given)["stages"][0]["result"]["splits"]["test"] == expected
 
 
+def test_a_mix_may_name_the_results_of_earlier_stages(tmp_path):
+    (path := tmp_path / "mix.yaml").write_text("""
+stages:
+  a: {verb: photos, out: a}
+  b:
+    verb: train
+    config: sgdn
+    overrides:
+      data: {uri: ["${a.out}/1", "${a.out}/2"], weights: [3, 1], photos: "${a.out}"}
+      haze.noise: 0
+""")
+    assert load_pipeline(str(path), {}).stages[1].arguments["overrides"]["data.weights"] == [3, 1]
+
+
 def test_search_keys_reach_only_the_search():
     given = parse_overrides(["pairs=a", "test=b", "search.trials=3", "data.crop=64"])
     search, training, _ = load_pipeline("search-and-train", given).stages
@@ -88,6 +102,7 @@ def test_search_keys_reach_only_the_search():
         ("stages: {a: {verb: prepare, sorce: x, out: y}}", "prepare takes source"),
         ("stages: {a: {verb: prepare, source: '${b.out}', out: y}}", r"unknown \$\{b.out\}"),
         ("stages: {a: {verb: train, config: sgdn, overrides: {train.step: 1}}}", "train.steps"),
+        ("stages: {a: {verb: dehaze, images: x}}", "required argument: 'out'"),
         ("stages: [1]", "each a mapping"),
     ],
 )

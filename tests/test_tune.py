@@ -146,3 +146,6 @@ def test_a_sampler_search_trains_nothing_and_gives_a_front(tmp_path, dataset):
     original, chosen = raydehaze.load(folder.uri).model, raydehaze.load(result["model"]).model
     assert chosen.architecture.sampler.eta == result["best"]["params"]["sampler.eta"]
     assert as_vector(chosen.state_dict()).equal(as_vector(original.state_dict()))
+    scores = Bundle.load(Location.of(result["bundle"])).provenance["validation"]
+    assert scores["psnr"] == pytest.approx(result["best"]["score"])
+    assert result["worse_than_input"] == (scores["gain"] < -0.01)

@@ -104,6 +104,8 @@ def convert(key: str, value: Any, kind: Any, bounds: Mapping[str, float] | None 
     origin, options = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         unset = value is None or (isinstance(value, Typed) and value in ("null", ""))
+        if options[1] is str and isinstance(value, str) and not unset:
+            return str(value)
         takes_a_list = typing.get_origin(options[1]) is tuple and _is_list(value)
         return None if unset else convert(key, value, options[takes_a_list], bounds)
     if isinstance(value, str):  # From the command line, or a number in quotes.

@@ -11,7 +11,7 @@ import numpy as np
 
 from raydehaze.evaluation.detection import Detector
 from raydehaze.evaluation.fade import fade
-from raydehaze.evaluation.harm import exposure_scores, unchanged
+from raydehaze.evaluation.harm import against_input, exposure_scores, unchanged
 from raydehaze.evaluation.niqe import niqe
 from raydehaze.evaluation.outputs import OutputFolder
 from raydehaze.evaluation.protocols import Protocol
@@ -82,7 +82,7 @@ class Scorer:
             scores = against_clear | {"fade": fade(output), "niqe": niqe(output)}
             scores |= exposure_scores(output, hazy, clear)
             if clear is not None:
-                scores["input_psnr"] = untouched
+                scores |= against_input(scores["psnr"], untouched)
                 if not is_folder:
                     scores["unchanged"] = self._unchanged(number, scored.scene, produce, clear)
             scored.scores.append(scores)

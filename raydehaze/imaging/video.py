@@ -96,7 +96,7 @@ def _read(av: Any, reader: Any, span: Span) -> Iterator[tuple[Any, Pixels | None
     for item in _frames_and_sound(av, reader):
         is_frame = isinstance(item, av.VideoFrame)
         time = origin if item.pts is None else float(item.pts * item.time_base) + _ROUNDING
-        if time > last + _MOST_INTERLEAVING:
+        if is_frame and time > last + _MOST_INTERLEAVING:
             return
         if not first <= time < last:
             continue

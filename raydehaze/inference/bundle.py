@@ -68,7 +68,12 @@ def _serialise(model: Model) -> bytes:
 
 def hash_weights(model: Model) -> str:
     """Equal for two models only if they compute the same."""
-    return digest([to_plain(model.architecture), hashlib.sha256(_serialise(model)).hexdigest()])
+    architecture = to_plain(model.architecture)
+    # Stored searches and results go by this hash, so a key that came later counts only if set.
+    part = architecture.get("denoiser", architecture) if architecture else {}
+    if not part.get("affine_stride"):
+        part.pop("affine_stride", None)
+    return digest([architecture, hashlib.sha256(_serialise(model)).hexdigest()])
 
 
 def read_bundle_manifest(folder: Location) -> dict[str, Any]:

@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from raydehaze.config.schema import Config
-from raydehaze.evaluation.harm import exposure_scores
-from raydehaze.evaluation.metrics import psnr, score
+from raydehaze.evaluation.harm import pair_scores
 from raydehaze.imaging.files import Pixels
 from raydehaze.inference.bundle import load_weights
 from raydehaze.inference.dehazer import Dehazer
@@ -64,8 +63,7 @@ class Recipe(ABC):
     ) -> tuple[dict[str, float], list[Pixels]]:
         """One whole validation pair's scores, and the panels of its picture."""
         hazy, clear = images["hazy"], images["clear"]
-        scores = score(output := dehazer(hazy), clear) | {"input_psnr": psnr(hazy, clear) or 0}
-        return scores | exposure_scores(output, hazy, clear), [hazy, output, clear]
+        return pair_scores(output := dehazer(hazy), hazy, clear), [hazy, output, clear]
 
     def improves(self, scores: Mapping[str, float], best: Mapping[str, float]) -> bool:
         """Whether these validation scores beat the best so far, which may be empty."""

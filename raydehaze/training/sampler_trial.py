@@ -9,7 +9,8 @@ from raydehaze.config.schema import TrainConfig
 from raydehaze.data.held_out import validation_pairs
 from raydehaze.data.mixture import Mixture
 from raydehaze.diffusion.sampler import Sampler
-from raydehaze.evaluation.metrics import mean_scores, score
+from raydehaze.evaluation.harm import pair_scores
+from raydehaze.evaluation.metrics import mean_scores
 from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
@@ -31,6 +32,7 @@ def try_sampler(
     sampler: Sampler,
     data: Mixture,
     train: TrainConfig,
+    results: Location,
     device: str,
     track: Tracker,
 ) -> None:
@@ -41,6 +43,7 @@ def try_sampler(
         images, began = read(), time.perf_counter()
         output = dehazer(images["hazy"])
         seconds.append(time.perf_counter() - began)
-        scores.append(score(output, images["clear"]))
+        scores.append(pair_scores(output, images["hazy"], images["clear"]))
+    results.write_json(means := mean_scores(scores))
     # The median leaves out the first image's warm-up.
-    track(Report(0, 1, as_metrics(mean_scores(scores)) | {"latency": statistics.median(seconds)}))
+    track(Report(0, 1, as_metrics(means) | {"latency": statistics.median(seconds)}))

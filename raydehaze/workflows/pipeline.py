@@ -20,6 +20,7 @@ VERBS = (
 )
 _CONFIGURED = {"train": ("config", "presets"), "tune": ("space", "tune_spaces")}
 _LATER = "<a later result>"
+_PATHS = ("data.uri", "data.photos")  # Other keys depend on whether these are set.
 _REFERENCE = re.compile(r"\$\{([^{}]*)\}")
 
 
@@ -110,11 +111,15 @@ def _check(stage: Stage, params: Mapping[str, Any], earlier: list[str]) -> None:
 
     arguments = resolve(stage.arguments, lookup)
     if stage.verb == "train" and _LATER not in str(arguments.get("config", _LATER)):
-        known = {k: v for k, v in arguments["overrides"].items() if _LATER not in str(v)}
+        given = arguments["overrides"].items()
+        known = {k: v for k, v in given if k in _PATHS or _LATER not in str(v)}
         load_config(str(arguments["config"]), known)
     signature = inspect.signature(workflow(stage.verb))
     try:
         signature.bind(**stage.arguments)
+        for name, parameter in signature.parameters.items():
+            if parameter.default == "" and name not in stage.arguments:  # It follows an option.
+                raise TypeError(f"missing a required argument: '{name}'")
     except TypeError as error:
         takes = ", ".join(signature.parameters)
         raise UserError(f"The stage '{stage.name}': {error}. {stage.verb} takes {takes}.") from None

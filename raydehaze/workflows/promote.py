@@ -77,9 +77,10 @@ def _scores_now(models: list[str], data: str, protocol: str) -> list[list[_Score
 
 
 def _stored_scores(pointer: Alias, candidate: str, rival: str | None) -> list[list[_Scores]]:
-    """The evaluations that they share."""
+    """The evaluations that they share, at the strength that an alias serves."""
     stored = [stored_scores(pointer.client, each) for each in (candidate, rival) if each]
-    return [[each[key] for each in stored] for key in stored[0] if key in stored[-1]]
+    keys = [key for key, scores in stored[0].items() if "+strength" not in scores["protocol"]]
+    return [[each[key] for each in stored] for key in keys if key in stored[-1]]
 
 
 def _judge(shared: list[list[_Scores]], metric: str) -> tuple[bool, str]:

@@ -28,6 +28,9 @@ from raydehaze.workflows.models import load_bundle
 
 _UNLESS_ASKED = {"run.name": None, "run.register": None, "cluster.workers": 1}
 _FIXED_BY_TRAINING = ("model.", "diffusion.", "depth.", "data.working_size")
+_SCORES = "scores.json"
+_OF_THE_DATA = ("data.uri", "data.weights", "data.photos")
+_OF_THE_MIX = ("haze.", "data.synthetic_share", "data.clear_share", "data.sky_share")
 _OF_ONE_RUN = ("run.", "cluster.", "train.init_from")
 
 
@@ -98,7 +101,9 @@ class SamplerSubject(Subject):
         if changed := [key for key in space.settings if key.startswith(_FIXED_BY_TRAINING)]:
             raise UserError(f"{changed[0]} is fixed by the trained model in search.model.")
         stored = flatten(trained.config)
-        kept = {key: stored[key] for key in stored if not key.startswith(_OF_ONE_RUN)}
+        has_own_data = any(key in space.settings for key in _OF_THE_DATA)
+        dropped = _OF_ONE_RUN + (_OF_THE_DATA + _OF_THE_MIX) * has_own_data
+        kept = {key: stored[key] for key in stored if not key.startswith(dropped)}
         settings = _UNLESS_ASKED | space.settings | {"cluster.workers": 1}
         # Rivals would skew the timings.
         search = replace(space.search, concurrency=space.search.concurrency or 1)
@@ -117,11 +122,20 @@ class SamplerSubject(Subject):
 
     def work(self, job: Job, workers: Workers) -> Work:
         config = cast(HarmoConfig, job.config)
-        work = partial(try_sampler, job.inputs["model"], config.sampler, job.data, config.train)
+        work = partial(
+            try_sampler,
+            job.inputs["model"],
+            config.sampler,
+            job.data,
+            config.train,
+            job.folder / _SCORES,
+        )
         return partial(run_here, work, workers)
 
     def result(self, params: Mapping[str, Any], folder: Location) -> Bundle:
         trained, sampler = self._trained, cast(HarmoConfig, self.config(params)).sampler
         config = trained.config | {"sampler": to_plain(sampler)}
         provenance = {k: v for k, v in trained.provenance.items() if k != "validation"}
+        if (folder / _SCORES).is_file():  # A trial from an earlier release has none.
+            provenance["validation"] = (folder / _SCORES).read_json()
         return replace(with_sampler(trained, sampler), config=config, provenance=provenance)

@@ -73,8 +73,6 @@ def synthesize(
     weather = build(Weather, vars(ranges), "--")  # It checks their bounds.
     if not 1 <= variants <= 1000 or seed < 0:
         raise UserError("--variants must be from 1 to 1000, and --seed at least 0.")
-    if (depth_maps or depth_model) and distant != Weather.distant:
-        raise UserError("With maps or a depth model all haze follows depth: drop --distant.")
     maps = Location.of(depth_maps) if depth_maps else None
     files = list_images(root)
     if maps and maps.holds(root):

@@ -71,8 +71,8 @@ class TrainingData:
 def _trainable(data: DatasetRef | Source) -> DatasetRef | Source:
     if isinstance(data, Source) and not any(match.clear for match in data.pairing.matches):
         raise UserError(
-            f"{data.label} has no pairs, so it can be scored but not trained on. Name pairs like "
-            "hazy/1.png and clear/1.png. If these are clear photos, give them as data.photos."
+            f"{data.label} has no clear images, so it can only be scored. Name pairs "
+            "like hazy/1.png and clear/1.png. If all are clear, give them as data.photos."
         )
     return data
 
