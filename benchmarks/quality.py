@@ -14,7 +14,7 @@ from raydehaze.evaluation.harm import unchanged
 from raydehaze.imaging.files import decode
 from raydehaze.storage import Location
 
-QUICK_MINUTES = 0.9
+QUICK_MINUTES = 0.85
 # The preset, whether it gets the photos, its minutes, and its three targets in dB.
 TRAININGS = [
     ("affine", True, 10, (20.5, 21.5, 33)),

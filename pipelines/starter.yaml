@@ -12,5 +12,5 @@ stages:
         photos: ${photos}
         synthetic_share: 0.9
         clear_share: 0.07
-      train: {steps: 8000, optimiser: muon, lr: 3e-3, ema_decay: 0.998}
+      train: {steps: 6500, optimiser: muon, lr: 3e-3, ema_decay: 0.998}
       run.register: starter

@@ -42,6 +42,7 @@ TINY_HARMO = TINY_RUN | {
     "model.groups": 2,
     "model.multipliers": [1, 2],
     "depth.size": 32,
+    "sampler.steps": 2,
 }
 
 

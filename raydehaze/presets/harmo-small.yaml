@@ -5,6 +5,8 @@ model:
   blocks: 1
   groups: 4
   affine_stride: 4
+sampler:
+  steps: 1  # A second step turns its noise into blotches in thick fog.
 loss:
   l1: 0
   rms: 1.0
