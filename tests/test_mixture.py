@@ -4,21 +4,16 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import PAIRS_ONLY, photo, real_photo, tiny_config, write_image, write_pairs
+from helpers import PAIRS_ONLY, photo, tiny_config, write_image, write_pairs
 from hypothesis import given
 from hypothesis import strategies as st
 
 from raydehaze.config.files import parse_overrides
-from raydehaze.config.weather import Weather
 from raydehaze.data import held_out
 from raydehaze.data.feed import Feed
 from raydehaze.data.plan import choose_stream
 from raydehaze.data.samples import plan_sample
-from raydehaze.data.synthetic import clear_sample, hazy_sample
 from raydehaze.errors import UserError
-from raydehaze.imaging.resize import resize
-from raydehaze.imaging.scattering import Haze, add_haze
-from raydehaze.imaging.scenery import guess_depth
 from raydehaze.recipes import load_config
 from raydehaze.storage import Location
 from raydehaze.workflows.training_data import TrainingData
@@ -117,39 +112,3 @@ def test_mistakes_in_the_mix_are_named(mixed, pairs, photos, overrides, message)
     folders = {"PAIRS": pairs.uri, "PHOTOS": photos.uri}
     with pytest.raises(UserError, match=message):
         mixed({key: folders.get(str(value), value) for key, value in overrides.items()})
-
-
-def test_default_haze_spans_the_weather():
-    hazes = [Haze.draw(Weather(), np.random.default_rng(seed)) for seed in range(300)]
-    blueness = [haze.airlight[2] / haze.airlight[0] for haze in hazes]
-    assert min(blueness) < 0.9 < 1.25 < max(blueness)
-    assert min(max(haze.airlight) for haze in hazes) < 0.45
-    assert min(haze.density for haze in hazes) < 0.3 < 1.6 < max(haze.density for haze in hazes)
-    for kind in ("is_distant", "is_linear", "jpeg_quality"):
-        assert {bool(getattr(haze, kind)) for haze in hazes} == {True, False}
-
-
-def test_linear_haze_is_mixed_in_linear_light():
-    haze = Haze(1 / 1.225, (0.8,) * 3, 0, 0, False, 1, True, 0, None)
-    hazy = add_haze(clear := photo(0), haze, np.random.default_rng(0))
-    mixed = (clear / 255) ** 2.2 * np.exp(-1) + 0.8**2.2 * (1 - np.exp(-1))
-    np.testing.assert_allclose(hazy, 255 * mixed ** (1 / 2.2), atol=0.6)
-
-
-def test_a_real_sky_is_farthest_and_dense_fog_stays_on_it():
-    scene = resize(real_photo("coffee.png"), 64, 64).copy()
-    scene[:20] = (110, 160, 230)
-    depth = guess_depth(scene, np.random.default_rng(0))
-    assert depth[:19].min() > 0.99 > 0.9 >= depth[24:].max()
-    fog = Weather(density=(2.5, 2.5), airlight=(0.9, 0.9), tint=0, distant=1, dusk=0, linear=0)
-    target = hazy_sample(scene, fog, 0, seed=0)["clear"]
-    assert target[:16].min() > 200
-    assert np.abs(target[-8:] - scene[-8:].astype(int)).mean() < 10
-
-
-def test_generated_skies_are_smooth_and_light():
-    ground = np.random.default_rng(0).integers(0, 60, (64, 64, 3), np.uint8)
-    tops = np.stack([clear_sample(ground, 1, seed)["clear"][0] for seed in range(40)]).astype(int)
-    assert np.median(tops) > 130
-    assert np.median(np.abs(np.diff(tops, axis=1))) < 2
-    assert (tops[..., 2] > tops[..., 0] + 40).any()

@@ -34,7 +34,7 @@ class DataConfig:
         None, "Share that is clear, and must stay so. By default 0.1 with photos.", least=0, below=1
     )
     sky_share: float = setting(
-        0.3, "Share of those two kinds that gets a generated sky.", least=0, most=1
+        0.55, "Share of those two kinds that gets a generated sky.", least=0, most=1
     )
     crop: int = setting(256, "Side of the square training crops, in pixels.", least=16)
     working_size: int | None = setting(

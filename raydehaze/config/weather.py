@@ -19,7 +19,7 @@ class Weather:
     )
     unevenness: float = setting(0.75, "How patchy it can be.", least=0, most=1)
     distant: float = setting(
-        0.55, "Share that thickens with distance. The rest hangs like smoke.", least=0, most=1
+        0.8, "Share that thickens with distance. The rest hangs like smoke.", least=0, most=1
     )
     dusk: float = setting(0.08, "Share with dim and strongly coloured light.", least=0, most=1)
     linear: float = setting(

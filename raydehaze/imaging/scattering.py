@@ -16,7 +16,8 @@ from raydehaze.imaging.scenery import guess_depth
 _NEAREST, _FARTHEST = 0.25, 1.75  # A relative depth map is laid over this range.
 SMOKE_DEPTH = np.full((1, 1), 0.65, np.float32)  # It is alike at every distance.
 _BLUE_TO_DUST = np.array([-1.0, -0.1, 0.9])
-_THICKER_IN_BLUE = 1.0  # Fine, blue haze scatters short waves more. This is per unit of tint.
+_THICKER_IN_BLUE = 1.8  # Fine, blue haze scatters short waves more. This is per unit of tint.
+_OTHER_HUES = 0.3  # The spread towards green or purple, per unit of tint.
 _DUSK_DIMMING, _DUSK_TINT = (0.4, 0.75), 2
 _UNEVEN_LIGHT = 0.13  # Of the unevenness of the density.
 _GAMMA = 2.2
@@ -28,13 +29,15 @@ _BAND_ROWS = 256
 class _Kind:
     """Where in the weather's ranges a kind of haze lies."""
 
+    density_peak: float  # 1 draws evenly from the range, and more favours its middle.
     usual_brightness: float
-    blueness: tuple[float, float]
+    tint: tuple[float, float, float]  # The least, the usual and the most.
+    blueness: tuple[float, float, float]
     unevenness: tuple[float, float]
 
 
-_DISTANT = _Kind(0.8, (-0.7, 0.7), (0, 0.2))
-_SMOKE = _Kind(0.45, (-0.15, 2.0), (0.2, 1))
+_DISTANT = _Kind(1, 0.8, (0, 0, 1.1), (-2, 0.2, 1.2), (0, 0.2))
+_SMOKE = _Kind(3, 0.45, (0.1, 0.65, 1.1), (-0.6, 1.2, 2.4), (0.2, 1))
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,6 @@ class Haze:
     blueness: float  # Below 0 it is dust.
     unevenness: float
     is_distant: bool
-    daylight: float  # 1, or less at dusk.
     is_linear: bool
     noise: float
     jpeg_quality: int | None
@@ -55,20 +57,20 @@ class Haze:
             random.random(4) < (weather.distant, weather.dusk, weather.linear, weather.jpeg)
         ).tolist()
         kind = _DISTANT if is_distant else _SMOKE
-        tint = weather.tint * (_DUSK_TINT if is_dusk else 1) * random.uniform(0.2, 1)
-        blueness = tint * random.uniform(*kind.blueness)
-        colour = 1 + blueness * _BLUE_TO_DUST + tint * random.uniform(-0.2, 0.2, 3)
+        tint = weather.tint * (_DUSK_TINT if is_dusk else 1) * random.triangular(*kind.tint)
+        blueness = tint * random.triangular(*kind.blueness)
+        colour = 1 + blueness * _BLUE_TO_DUST + tint * random.normal(0, _OTHER_HUES, 3)
         daylight = random.uniform(*_DUSK_DIMMING) if is_dusk else 1.0
         low, high = weather.airlight
         brightness = low + (high - low) * random.triangular(0, kind.usual_brightness, 1)
         airlight = daylight * brightness * colour / colour.max()
+        thin, dense = weather.density
         return cls(
-            density=random.uniform(*weather.density),
+            density=thin + (dense - thin) * random.beta(kind.density_peak, kind.density_peak),
             airlight=tuple(airlight.clip(0, 1).tolist()),
             blueness=blueness,
             unevenness=weather.unevenness * random.uniform(*kind.unevenness),
             is_distant=is_distant,
-            daylight=daylight,
             is_linear=is_linear,
             noise=random.uniform(0, weather.noise),
             jpeg_quality=int(random.integers(*_JPEG_QUALITIES)) if is_damaged else None,
