@@ -62,6 +62,11 @@ def test_dim_fog_is_lightened_and_never_darkened():
     assert np.median(clear[:, :4]) > 1.3 * np.median(hazy[:, :4])
 
 
+def test_a_dark_scene_opens_up_as_its_haze_clears():
+    hazy, clear = samples(SCENE // 3, density=(0.5, 0.5))
+    assert (clear.mean((1, 2, 3)) > 0.6 * hazy.mean((1, 2, 3))).all()
+
+
 def test_dense_smoke_is_removed_only_if_it_is_blue():
     smoke = {"distant": 0, "density": (3, 3), "unevenness": 0}
     grey, blue = (list(samples(SCENE, tint=tint, **smoke))[1] for tint in (0, 0.2))

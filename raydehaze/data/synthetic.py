@@ -7,7 +7,7 @@ import numpy as np
 from raydehaze.config.weather import Weather
 from raydehaze.imaging.fields import Field, heights, smoothstep
 from raydehaze.imaging.files import Pixels
-from raydehaze.imaging.retouch import daylit, earthy, everyday, mosaic, scaled
+from raydehaze.imaging.retouch import daylit, earthy, everyday, lightened, mosaic, scaled
 from raydehaze.imaging.scattering import SMOKE_DEPTH, Haze, Veil, photograph
 from raydehaze.imaging.scenery import add_foreground, add_sky, fog_bank, guess_depth
 
@@ -18,8 +18,9 @@ _MOSAIC_SHARE, _FOREGROUND_SHARE, _FOG_BANK_SHARE = 0.35, 0.25, 0.3
 # only noise, and to paint a foggy sky dark. Dense smoke differs from fog by being blue.
 _MOST_REMOVED, _MOST_FROM_SKY, _MOST_FROM_GREY_SMOKE, _MORE_PER_BLUENESS = 2.3, 1.0, 1.6, 30
 _SKIES_IN_SMOKE = 0.25  # Of `sky_share`: smoke is mostly seen from close by.
-_DENSE = 1.2  # From this density, a dark scene cannot be told from thicker fog.
+_THIN = 0.5  # Above this density, a dark scene cannot be told from thicker fog.
 _DAYLIGHT = 0.75  # A dimmer airlight dims the scene too.
+_LEAST_BRIGHTNESS = 0.7  # Of the hazy picture's. A camera too would open up as the haze clears.
 _LIGHT_RESTORED = 0.6  # How far a target goes from that light to white daylight.
 
 _Scenes = tuple[Pixels, Pixels, Veil]  # A hazy one, its target, and its haze.
@@ -31,6 +32,7 @@ def hazy_sample(photo: Pixels, weather: Weather, sky_share: float, seed: int) ->
     haze, photo = Haze.draw(weather, random), _at_times_wider(photo, random)
     if haze.is_distant:
         hazy, clear, veil = _in_distant_haze(photo, haze, sky_share, random)
+        clear = lightened(clear, _LEAST_BRIGHTNESS * min(hazy.mean(), 255 * _DAYLIGHT))
     else:
         hazy, clear, veil = _in_smoke(photo, haze, sky_share * _SKIES_IN_SMOKE, random)
     relative = (veil.thickness - veil.thickness.min()) / max(np.ptp(veil.thickness), 1e-6)
@@ -57,20 +59,20 @@ def _in_distant_haze(
     photo: Pixels, haze: Haze, sky_share: float, random: np.random.Generator
 ) -> _Scenes:
     photo = everyday(photo, random.uniform(0, 0.4))
-    photo = daylit(photo, random) if haze.density > _DENSE else photo
+    photo = daylit(photo, random) if haze.density > _THIN else photo
     has_sky = random.random() < sky_share
     scene, depth = add_sky(photo, random) if has_sky else (photo, guess_depth(photo, random))
     veil = Veil.over(scene.shape, haze, depth, random)
-    thickness, sky = veil.thickness, smoothstep(depth, 0.9, 1)
+    thickness, sky = veil.thickness.copy(), smoothstep(depth, 0.9, 1)
     if random.random() < _FOG_BANK_SHARE:
         far = np.maximum(fog_bank(scene.shape, random), sky)
-        thickness = thickness * (1 + random.uniform(1, 4) * far)
+        thickness *= 1 + random.uniform(1, 4) * far
     else:  # Haze lies in a layer, so the sky above it keeps much of its blue.
         overhead = sky * (0.7 + 0.3 * heights(scene.shape))
-        thickness = thickness * (1 - random.uniform(0.3, 0.9) * overhead)
+        thickness *= 1 - random.uniform(0.3, 0.9) * overhead
     if random.random() < _FOREGROUND_SHARE:
         scene, near = add_foreground(scene, photo, random)
-        thickness = thickness + near * (random.uniform(0, 0.25) * haze.density - thickness)
+        thickness += near * (random.uniform(0, 0.25) * haze.density - thickness)
         sky = sky * (1 - near)
     veil = replace(veil, thickness=thickness)
     airlight = np.array(haze.airlight, np.float32).clip(0.05)
@@ -91,4 +93,5 @@ def _in_smoke(photo: Pixels, haze: Haze, sky_share: float, random: np.random.Gen
 
 def _thinned(veil: Veil, most: Field | float) -> Veil:
     """What is left after removing up to `most`. It sets in smoothly, so it draws no edge."""
-    return replace(veil, thickness=np.sqrt(np.hypot(veil.thickness**2, most**2)) - most)
+    left = np.sqrt(np.hypot(veil.thickness**2, most**2)) - most
+    return replace(veil, thickness=left.astype(np.float32))

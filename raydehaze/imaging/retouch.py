@@ -8,8 +8,7 @@ from raydehaze.imaging.fields import resample
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.resize import reduce
 
-_USUAL_LEVEL = 0.43
-_DARKEST_AREA = (40, 95)  # In levels.
+_USUAL_LEVEL, _DARKEST_AREA = 110, (40, 95)  # In levels.
 _EARTHY_SHARE = 0.75
 _TOWARDS_GRASS = np.array([0.04, 0.06, -0.2], np.float32)
 
@@ -22,9 +21,23 @@ def everyday(photo: Pixels, strength: float) -> Pixels:
     means = photo[::3, ::3].mean((0, 1)) + 8
     balance, saturation = (means.mean() / means) ** (0.7 * strength), 1 - 0.5 * strength
     mixing = np.pad((saturation * np.eye(3) + (1 - saturation) / 3) * balance, [(0, 0), (0, 1)])
-    gamma = np.clip(np.log(_USUAL_LEVEL) / np.log(min(means.mean() / 255, 0.9)), 0.6, 2) ** strength
-    curve = (255 * np.linspace(0, 1, 256) ** gamma).round().astype(np.uint8)
-    return curve.take(np.asarray(Image.fromarray(photo).convert("RGB", tuple(mixing.flat))))
+    muted = np.asarray(Image.fromarray(photo).convert("RGB", tuple(mixing.flat)))
+    return _with_gamma(muted, np.clip(_gamma(means.mean(), _USUAL_LEVEL), 0.6, 2) ** strength)
+
+
+def lightened(photo: Pixels, level: float) -> Pixels:
+    """With a mean of about `level` or more. Black and white stay."""
+    gamma = _gamma(photo[::3, ::3].mean(), level)
+    return _with_gamma(photo, max(gamma, 0.4)) if gamma < 1 else photo
+
+
+def _gamma(level: float, wanted: float) -> float:
+    before, after = np.log((np.array([level, wanted]) / 255).clip(0.01, 0.9))
+    return float(after / before)
+
+
+def _with_gamma(photo: Pixels, gamma: float) -> Pixels:
+    return (255 * np.linspace(0, 1, 256) ** gamma).round().astype(np.uint8).take(photo)
 
 
 def earthy(photo: Pixels, random: np.random.Generator) -> Pixels:
