@@ -22,8 +22,8 @@ data:
   working_size: 160
   zoom: 1.25
   jitter: 1
-  synthetic_share: 0.4
-  clear_share: 0.08
+  synthetic_share: 0.33
+  clear_share: 0.14
 train:
   steps: 5000
   batch_size: 4
