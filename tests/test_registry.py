@@ -17,6 +17,7 @@ from PIL import Image
 
 import raydehaze
 from raydehaze.errors import UserError
+from raydehaze.evaluation.harm import pair_scores
 from raydehaze.imaging.appearance import Appearance
 from raydehaze.imaging.files import decode, encode
 from raydehaze.inference.bundle import Bundle
@@ -71,6 +72,16 @@ def test_a_model_that_is_worse_than_its_input_is_tagged_and_displaces_nothing(tm
         assert "worse than its input" in refused["reason"]
     assert "worse_than_input" in open_client().get_model_version("mixed", "1").tags
     assert promote("models:/mixed/latest")["promoted"]
+
+
+def test_a_model_that_changes_nothing_is_not_promoted(pairs, tmp_path):
+    hazy = photo(0)
+    provenance = {"validation": pair_scores(hazy, hazy, hazy // 2)}
+    judged = registered("idle", shifting(0, provenance=provenance), tmp_path / "judged")
+    assert "changes nothing on validation" in promote(judged)["reason"]
+    unjudged = registered("idle", shifting(0), tmp_path / "unjudged")
+    assert "changes nothing" in promote(unjudged, data=pairs.uri)["reason"]
+    assert Alias("idle", "champion").holder() is None
 
 
 def test_the_data_is_checked_even_if_the_alias_has_no_holder(pairs, tmp_path):

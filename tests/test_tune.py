@@ -12,6 +12,7 @@ from helpers import TINY_SGDN, as_vector, seeded_recipe, tiny_harmo
 
 import raydehaze
 from raydehaze.config.fields import to_plain
+from raydehaze.evaluation.harm import why_useless
 from raydehaze.inference.bundle import Bundle
 from raydehaze.recipes import load_config
 from raydehaze.storage import Location
@@ -148,4 +149,4 @@ def test_a_sampler_search_trains_nothing_and_gives_a_front(tmp_path, dataset):
     assert as_vector(chosen.state_dict()).equal(as_vector(original.state_dict()))
     scores = Bundle.load(Location.of(result["bundle"])).provenance["validation"]
     assert scores["psnr"] == pytest.approx(result["best"]["score"])
-    assert result["worse_than_input"] == (scores["gain"] < -0.01)
+    assert result["worse_than_input"] == bool(why_useless(scores))

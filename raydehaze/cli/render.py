@@ -82,9 +82,8 @@ def _trained(result: Result) -> str:
 
 
 def _model(result: Result) -> str:
-    return f"Model: {result['model']}" + " (worse than its input)" * result.get(
-        "worse_than_input", 0
-    )
+    remark = " (no better than its input)" if result.get("worse_than_input") else ""
+    return f"Model: {result['model']}{remark}"
 
 
 def _searched(result: Result) -> str:

@@ -54,6 +54,15 @@ def _is_clipped(pixels: Pixels) -> NDArray[np.bool_]:
     return np.asarray(is_black | (np.minimum(np.minimum(red, green), blue) >= _WHITE))
 
 
+def why_useless(scores: Mapping[str, Any]) -> str | None:
+    """A diverged network may shut its gate and change nothing, which is no use either."""
+    if reason := why_worse_than_input(scores):
+        return f"worse than its input: {reason}"
+    if scores.get("gain") == 0 and scores.get("darkening") == 0:
+        return "no better than its input: it changes nothing"
+    return None
+
+
 def why_worse_than_input(scores: Mapping[str, Any]) -> str | None:
     """From a model's mean scores. Without clear images, only gross harm can be told."""
     own, given = scores.get("psnr"), scores.get("input_psnr")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from raydehaze.evaluation.harm import why_worse_than_input
+from raydehaze.evaluation.harm import why_useless
 from raydehaze.evaluation.metrics import METRICS
 
 _TEST_SCORES = "\n## Test scores\n"
@@ -42,8 +42,8 @@ def model_card(uri: str, manifest: Mapping[str, Any]) -> str:
         f"- The weights of step {origin.get('step')}",
         f"- On that data's validation split: {_scores(origin.get('validation', {}))}",
     ]
-    if reason := why_worse_than_input(origin.get("validation", {})):
-        lines.append(f"- **It is worse than its input**: {reason}")
+    if reason := why_useless(origin.get("validation", {})):
+        lines.append(f"- **It is {reason}**")
     return "\n".join(lines) + "\n" + _USAGE.format(uri=uri)
 
 

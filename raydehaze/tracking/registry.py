@@ -13,7 +13,7 @@ from mlflow.types import ParamSchema, ParamSpec
 
 from raydehaze.config.files import PACKAGE, copy_package
 from raydehaze.errors import UserError, suggest
-from raydehaze.evaluation.harm import WORSE_THAN_INPUT, why_worse_than_input
+from raydehaze.evaluation.harm import WORSE_THAN_INPUT, why_useless
 from raydehaze.inference.bundle import Bundle, copy_bundle, read_bundle_manifest
 from raydehaze.storage import Location
 from raydehaze.tracking.card import model_card
@@ -36,13 +36,13 @@ _REQUIREMENTS = [
 def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> str:
     """Register the bundle with the code that runs it, once per run and name.
 
-    A model that is worse than its input never becomes the `latest` in place of a useful one.
+    A useless model never becomes the `latest` in place of a useful one.
     """
     for version in client.search_model_versions(f"run_id = '{run_id}'"):
         if version.name in (name, name + _REJECTED):
             return f"models:/{version.name}/{version.version}"
     manifest = read_bundle_manifest(bundle)
-    harm = why_worse_than_input(manifest["provenance"].get("validation", {}))
+    harm = why_useless(manifest["provenance"].get("validation", {}))
     if harm and _has_a_useful_version(client, name):
         name += _REJECTED
     with tempfile.TemporaryDirectory() as scratch:

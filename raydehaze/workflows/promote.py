@@ -3,7 +3,7 @@
 from typing import Any
 
 from raydehaze.errors import UserError, suggest
-from raydehaze.evaluation.harm import WORSE_THAN_INPUT, why_worse_than_input
+from raydehaze.evaluation.harm import WORSE_THAN_INPUT, why_useless
 from raydehaze.evaluation.metrics import LOWER_IS_BETTER, METRICS
 from raydehaze.tracking.aliases import Alias
 from raydehaze.tracking.evaluations import stored_scores
@@ -58,10 +58,10 @@ def _decide(
         return True, "It holds the alias already."
     tags = pointer.client.get_model_version(*split_version(candidate)).tags
     if WORSE_THAN_INPUT in tags:
-        return False, f"It is worse than its input: {tags[WORSE_THAN_INPUT]} on validation."
+        return False, f"It is {tags[WORSE_THAN_INPUT]} on validation."
     for new, *_ in scored:
-        if reason := why_worse_than_input(new):
-            return False, f"It is worse than its input: {reason} on {new['data']}."
+        if reason := why_useless(new):
+            return False, f"It is {reason} on {new['data']}."
     return _judge(scored, metric) if rival else (True, "The alias had no holder.")
 
 
