@@ -7,28 +7,19 @@ import argparse
 import sys
 import tempfile
 from functools import partial
-from unittest import mock
+from pathlib import Path
 
+import gpu_training
 import harmo_speed
 import sgdn_speed
 import torch
-from rows import HEADER, at_least, at_most, figure
+from rows import HEADER, at_least, at_most
 from timing import Work, race
 
-from raydehaze.data.dataset import DatasetRef
-from raydehaze.data.loading import read_match
-from raydehaze.data.mixture import Mixture
-from raydehaze.data.sources import scan
-from raydehaze.evaluation.metrics import mean_scores, score
 from raydehaze.inference.dehazer import Dehazer
 from raydehaze.models.sgdn.network import Sgdn
 from raydehaze.recipes import load_config
 from raydehaze.storage import Location
-from raydehaze.training.job import Job, Report
-from raydehaze.training.loop import fit
-from raydehaze.training.runtime import Runtime
-from raydehaze.workflows.models import load_dehazer
-from raydehaze.workflows.prepare import prepare
 
 COMPUTE, BATCH = sgdn_speed.COMPUTE, 4
 TRAINED = {"sgdn": {}, "harmo-fast": {"model.depth": False}}  # The depth stages need Ray.
@@ -73,27 +64,18 @@ def realtime_rows(repeats: int) -> list[bool]:
     ]
 
 
-def training_rows(preset: str, pairs: str, settings: dict[str, object]) -> bool:
-    config, reports = load_config(preset, TRAINED[preset] | settings), list[Report]()
+def training_rows(preset: str, pairs: Path, minutes: float) -> bool:
+    settings = {"data.uri": str(pairs / "train"), "train.minutes": minutes}
+    settings |= {"train.validate_every": None, **TRAINED[preset]}
     with tempfile.TemporaryDirectory() as scratch:
-        with mock.patch("raydehaze.workflows.prepare.BYTES_WORTH_RAY", torch.inf):
-            shards = Location.of(prepare(f"{pairs}/train", f"{scratch}/shards")["dataset"])
-        job = Job(config, Mixture((DatasetRef.at(shards),)), Location.of(scratch) / "run")
-        outcome = fit(job, Runtime(COMPUTE.device), reports.append)
-        dehaze = load_dehazer(outcome.best.uri)
-    test = scan(Location.of(f"{pairs}/test"))
-    images = (read_match(match, test.files) for match in test.pairing.matches)
-    scores = mean_scores(score(dehaze(each["hazy"]), each["clear"]) for each in images)
-    figure(f"`{preset}` after {outcome.steps:,} steps", scores["psnr"], " dB")
-    figure("Its SSIM", scores["ssim"], "")
-    skipped = max(report.metrics.get("skipped_share", 0) for report in reports)
-    return at_most("Its steps that were not finite, at worst", 100 * skipped, 0, "%")
+        result = gpu_training.train(preset, settings, Location.of(scratch))
+        return gpu_training.rows(f"`{preset}`", *result, pairs)
 
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--pairs", help="A folder with train/ and test/, to train both networks on."
+        "--pairs", type=Path, help="A folder with train/ and test/, to train both networks on."
     )
     parser.add_argument("--minutes", type=float, default=3, help="Of each training.")
     parser.add_argument("--repeats", type=int, default=30)
@@ -103,9 +85,8 @@ def main() -> bool:
     met = [
         each for rows in (sgdn_rows, harmo_rows, realtime_rows) for each in rows(options.repeats)
     ]
-    settings = {"train.minutes": options.minutes, "train.validate_every": None}
-    settings["train.compile"] = on_gpu  # As a long run would.
-    met += [training_rows(preset, options.pairs, settings) for preset in TRAINED if options.pairs]
+    if options.pairs:
+        met += [training_rows(preset, options.pairs, options.minutes) for preset in TRAINED]
     return all(met)
 
 

@@ -50,7 +50,6 @@ def our_step(batch: int, preset: str = "sgdn") -> Work:
     config = load_config(preset, {"train.batch_size": batch})
     learner = Learner(SupervisedRecipe(config, {}), config.train, Runtime(COMPUTE.device))
     _AS_IN_THE_LOOP.enter_context(reusing_freed_memory())
-    torch.backends.cudnn.benchmark = True
     return partial(learner.step, random_batch(batch, config.data.crop), 0, 0.1)
 
 

@@ -22,6 +22,7 @@ import torch
 
 Work = Callable[[], object]
 PROGRAM = (sys.executable, "-m", "raydehaze")
+_GPU_WARM_UP = 5  # Graphs are recorded in these calls.
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def seconds_of(work: Work, repeats: int, warm_up: int = 1) -> list[float]:
 
 
 def _measure(make: Callable[[], Work], repeats: int) -> tuple[list[float], float]:
-    times = seconds_of(make(), repeats)
+    times = seconds_of(make(), repeats, _GPU_WARM_UP if torch.cuda.is_available() else 1)
     if torch.cuda.is_available():
         return times, torch.cuda.max_memory_allocated() / 1e9
     return times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9

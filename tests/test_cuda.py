@@ -1,47 +1,158 @@
 """Needs neither Ray nor MLflow: on a bare GPU host, run it with `pytest --noconftest`."""
 
+import copy
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from helpers import (
     AS_IN_THE_PAPER,
+    as_vector,
+    hazed,
     photo,
     random_batch,
+    real_photo,
     seeded_recipe,
     tiny_affine,
     tiny_config,
     tiny_harmo,
 )
+from torch import distributed
 
 import raydehaze
-from raydehaze.evaluation.metrics import psnr
+from raydehaze.evaluation.metrics import psnr, ssim_map
+from raydehaze.imaging.tensors import to_tensor
 from raydehaze.inference.bundle import Bundle
+from raydehaze.inference.steady import SteadyDehazer
+from raydehaze.recipes.depth import estimator_config
 from raydehaze.storage import Location
 from raydehaze.training.learner import Learner
 from raydehaze.training.runtime import Runtime
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
+NETWORKS = {
+    "sgdn": lambda settings: tiny_config(AS_IN_THE_PAPER | settings),
+    "sgdn-small": tiny_config,
+    "harmo-small": tiny_harmo,
+    "affine": partial(tiny_affine, "timm/convnext_atto.d2_in1k"),
+}
+each_network = pytest.mark.parametrize("network", NETWORKS)
 
-@pytest.mark.parametrize(
-    ("make_config", "settings"),
-    [
-        (tiny_config, AS_IN_THE_PAPER),
-        (tiny_config, {}),
-        (tiny_harmo, {}),
-        (partial(tiny_affine, "timm/convnext_atto.d2_in1k"), {}),
-    ],
-)
+
+def learner_of(network, device, settings=None):
+    config = NETWORKS[network]({"train.batch_size": 4} | (settings or {}))
+    return Learner(seeded_recipe(config), config.train, Runtime(device))
+
+
+def losses_of(learner, steps, rows=slice(None)):
+    """Each batch differs, so that a graph that kept an old one would show."""
+    losses = []
+    for step in steps:
+        batch = random_batch()
+        batch |= {"clear": batch["hazy"] // (2 + step % 3), "seed": batch["seed"] >> step}
+        own = {name: values[rows] for name, values in batch.items()}
+        losses.append(learner.step(own, step, 0.1)["loss/total"])
+    return losses
+
+
+def count_passes(module):
+    passes = []
+    module.register_forward_hook(lambda *_: passes.append(None))
+    return passes
+
+
+@each_network
 @pytest.mark.parametrize("compiled", [False, True])
-def test_trained_on_a_gpu_it_gives_the_same_picture_on_a_cpu(
-    make_config, settings, compiled, tmp_path
-):
-    config = make_config(settings | {"train.precision": "auto", "train.compile": compiled})
-    recipe = seeded_recipe(config)
-    learner = Learner(recipe, config.train, Runtime("cuda"))
+def test_trained_on_a_gpu_it_gives_the_same_picture_on_a_cpu(network, compiled, tmp_path):
+    learner = learner_of(network, "cuda", {"train.precision": "auto", "train.compile": compiled})
     losses = [learner.step(random_batch(), step, 0.1)["loss/total"] for step in range(10)]
     assert losses[-1] < losses[0]
-    Bundle(config.network, recipe.assemble(learner.average)).save(Location.of(tmp_path))
-    on_gpu = raydehaze.load(tmp_path, device="cuda")(hazy := photo(9, 37, 53))
-    assert psnr(on_gpu, raydehaze.load(tmp_path, device="cpu", precision="fp32")(hazy)) > 45
+    model = learner.recipe.assemble(learner.average)
+    Bundle(NETWORKS[network]({}).network, model).save(Location.of(tmp_path))
+    on_gpu = raydehaze.load(tmp_path, device="cuda")
+    on_cpu = raydehaze.load(tmp_path, device="cpu", precision="fp32")
+    for hazy in (photo(seed, 37, 53) for seed in range(6)):  # The later ones are replayed.
+        assert psnr(on_gpu(hazy), on_cpu(hazy)) > 45
+
+
+@each_network
+@pytest.mark.parametrize("micro_batch", [None, 3])
+def test_replayed_steps_learn_what_plain_ones_do(network, micro_batch, monkeypatch):
+    replayed = learner_of(network, "cuda", {"train.micro_batch": micro_batch})
+    monkeypatch.setattr(type(replayed.recipe), "replays", False)
+    plain, passes = learner_of(network, "cuda"), count_passes(replayed.network)
+    assert losses_of(replayed, range(12)) == pytest.approx(losses_of(plain, range(12)), rel=0.02)
+    assert len(passes) <= 8
+
+
+@pytest.mark.parametrize("network", ["sgdn", "sgdn-small", "affine"])  # Harmo's noise differs.
+@pytest.mark.parametrize("devices", [("cpu", "cuda"), ("cuda", "cpu")])
+def test_a_run_goes_on_alike_on_the_other_device(network, devices):
+    first, second = (learner_of(network, device) for device in devices)
+    losses_of(first, range(5))
+    second.load_state_dict(copy.deepcopy(first.state_dict()))
+    later = range(5, 11)
+    assert losses_of(second, later) == pytest.approx(losses_of(first, later), rel=0.02)
+
+
+def _train_as_one_of_two(rank, folder):
+    gpus = torch.cuda.device_count()
+    torch.cuda.set_device(rank % gpus)
+    backend = "nccl" if gpus > 1 else "gloo"  # NCCL refuses to share a GPU.
+    distributed.init_process_group(backend, f"file://{folder}/group", world_size=2, rank=rank)
+    learner = learner_of("sgdn-small", f"cuda:{rank % gpus}")
+    losses = losses_of(learner, range(6), slice(rank, None, 2))
+    torch.save((losses, as_vector(learner.network.state_dict()).cpu()), folder / str(rank))
+    distributed.destroy_process_group()
+
+
+def test_two_workers_learn_what_one_does(tmp_path, monkeypatch):
+    for library in ("GLOO", "NCCL"):
+        monkeypatch.setenv(f"{library}_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(_train_as_one_of_two, (tmp_path,), 2)
+    (losses, first), (_, second) = (torch.load(tmp_path / rank) for rank in "01")
+    assert torch.equal(first, second)
+    assert losses == pytest.approx(losses_of(learner_of("sgdn-small", "cuda"), range(6)), rel=0.02)
+
+
+def test_the_depth_estimator_trains():
+    harmo = tiny_harmo()
+    config = estimator_config(harmo, harmo.depth, None)
+    learner = Learner(seeded_recipe(config), config.train, Runtime("cuda"))
+    losses = losses_of(learner, range(20))
+    assert losses[-1] < losses[0]
+
+
+def test_a_replayed_model_follows_its_weights_and_serves_threads():
+    dehaze, images = raydehaze.load(device="cuda"), [hazed(photo(seed)) for seed in range(16)]
+    expected = [raydehaze.load(device="cuda")(image) for image in images]
+    passes = count_passes(dehaze.model)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(dehaze, images))
+    assert min(map(psnr, results, expected)) > 60
+    assert len(passes) <= 4
+    dehaze.model.cpu().head.weight.data.zero_()
+    dehaze.model.cuda().head.bias.data.zero_()
+    assert all(np.array_equal(dehaze(image), image) for image in images)
+
+
+@pytest.mark.parametrize("model", ["starter", "dcp"])
+def test_every_route_gives_the_cpus_picture(model):
+    hazy = hazed(real_photo("coffee.png"))
+    on_gpu = raydehaze.load(model, device="cuda")
+    expected = raydehaze.load(model, device="cpu", precision="fp32")(hazy)
+    steady, floats = SteadyDehazer(on_gpu), on_gpu(to_tensor(hazy, "cuda"))
+    assert floats.is_cuda
+    results = [on_gpu(hazy), *(steady(hazy) for _ in range(5))]
+    assert min(psnr(result, expected) for result in results) > 48
+    assert psnr(255 * floats[0].permute(1, 2, 0).cpu().numpy(), expected.astype(np.float32)) > 40
+
+
+@pytest.mark.parametrize("side", [128, 256])
+def test_ssim_keeps_its_digits_where_contrast_is_faint(side):
+    first, second = (0.9 + to_tensor(photo(seed, side, side)) / 20 for seed in (0, 1))
+    on_gpu = ssim_map(first.cuda(), second.cuda()).cpu().double()
+    torch.testing.assert_close(on_gpu, ssim_map(first.double(), second.double()), atol=2e-3, rtol=0)

@@ -82,7 +82,7 @@ def test_a_network_that_learns_the_training_target_samples_the_clear_image(varia
             return (noisy - level.sqrt() * clean) / (1 - level).sqrt() if variant else clean
 
     batch = {"hazy": hazy, "clear": clear, "seed": torch.tensor([400 << 32])}
-    assert sum(recipe.losses(Oracle(), batch).values()) < 1e-4
+    assert sum(recipe.losses(Oracle(), recipe.prepare(batch)).values()) < 1e-4
     torch.testing.assert_close(recipe.assemble(Oracle()).predict(hazy), clear, atol=1e-4, rtol=0)
 
 

@@ -72,5 +72,4 @@ def _with_cache(job: Job) -> Job:
 
 def _dedicate_process(threads: int) -> None:
     torch.set_num_threads(threads)
-    torch.backends.cudnn.benchmark = True
     expect_outages()

@@ -25,7 +25,10 @@ def quantise(image: Tensor) -> Pixels:
 
 
 def normalise(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:
-    shift, scale = (images.new_tensor(each)[:, None, None] for each in (mean, std))
+    # Filled on the device: a copy from the host would wait for it.
+    shift, scale = (
+        torch.stack([images.new_full([1, 1], value) for value in each]) for each in (mean, std)
+    )
     return (images - shift) / scale
 
 

@@ -15,7 +15,8 @@ class ChannelNorm(nn.LayerNorm):
     """LayerNorm over the channels of NxCxHxW. The permutes are free in channels-last."""
 
     def forward(self, features: Tensor) -> Tensor:
-        return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        normed = super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        return normed.to(features.dtype)  # CUDA's autocast gives fp32, which would spread.
 
 
 class ExactConv(nn.Conv2d):

@@ -26,6 +26,7 @@ class Recipe(ABC):
 
     schema: ClassVar[type[Config]]
     repeated_blocks: ClassVar[tuple[type[nn.Module], ...]] = ()  # What is worth compiling.
+    replays: ClassVar[bool] = True  # Whether `losses` can be recorded as a CUDA graph.
     dehazes: ClassVar[bool] = True  # False for a stage that only prepares for it.
 
     network: nn.Module
@@ -33,6 +34,10 @@ class Recipe(ABC):
 
     @abstractmethod
     def __init__(self, config: Any, inputs: Mapping[str, Model]) -> None: ...
+
+    def prepare(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """What `losses` gets, all on the device. Only this sees the samples' seeds and kinds."""
+        return {name: batch[name] for name in self.columns}
 
     @abstractmethod
     def losses(self, forward: Forward, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -93,6 +93,7 @@ class DepthRecipe(Recipe):
     schema = EstimatorConfig
     columns = ("hazy", "depth")
     dehazes = False
+    replays = False  # A published model may wait for the GPU anywhere.
 
     def __init__(self, config: EstimatorConfig, inputs: Mapping[str, Model]) -> None:
         self.network = DepthEstimator(config.model)

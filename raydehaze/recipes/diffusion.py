@@ -77,15 +77,25 @@ class DiffusionRecipe(Recipe):
         if config.model.depth:
             self.columns = (*self.columns, "depth")
 
+    def prepare(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        hazy, clear = batch["hazy"], batch["clear"]
+        steps, noise = self._draw(batch["seed"], clear)
+        condition = torch.cat([hazy, self._depth(batch)], 1) if self.config.model.depth else hazy
+        return {
+            "condition": condition,
+            "clear": clear,
+            "noise": noise,
+            "times": (steps / self.config.diffusion.timesteps).to(clear.device),
+            "alpha_bar": self.alpha_bars[steps].to(clear.device).view(-1, 1, 1, 1),
+        }
+
     def losses(self, forward: Forward, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         process, loss = self.config.diffusion, self.config.loss
-        hazy, clear, kind = batch["hazy"], batch["clear"], process.prediction_type
-        steps, noise = self._draw(batch["seed"], clear)
-        alpha_bar = self.alpha_bars[steps].to(clear.device).view(-1, 1, 1, 1)
+        hazy, clear, kind = batch["condition"][:, :3], batch["clear"], process.prediction_type
+        noise, alpha_bar = batch["noise"], batch["alpha_bar"]
         clean = to_process(clear, hazy, process)
         noisy = add_noise(clean, noise, alpha_bar)
-        condition = torch.cat([hazy, self._depth(batch)], 1) if self.config.model.depth else hazy
-        prediction = forward(noisy, condition, (steps / process.timesteps).to(clear.device))
+        prediction = forward(noisy, batch["condition"], batch["times"])
         if self.config.model.affine_stride:
             prediction = as_prediction(prediction, hazy, noisy, alpha_bar, process)
 

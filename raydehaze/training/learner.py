@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import importlib.util
 from collections import defaultdict
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from raydehaze.config.schema import TrainConfig
 from raydehaze.data.feed import Batch
 from raydehaze.imaging.tensors import to_tensor
 from raydehaze.inference.compute import Compute
+from raydehaze.models.replay import Replay
 from raydehaze.recipes.base import Recipe
 from raydehaze.training import schedule
 from raydehaze.training.muon import Muon, mixes_channels
@@ -42,11 +44,16 @@ class Learner:
         self._parallel: nn.Module = self.network
         if runtime.world_size > 1:
             self._parallel = DistributedDataParallel(self.network)
+        is_alone_on_a_gpu = runtime.device.type == "cuda" and runtime.world_size == 1
+        self._replay = Replay() if is_alone_on_a_gpu and recipe.replays else None
 
     def step(self, batch: Batch, step: int, progress: float) -> dict[str, float] | None:
         """The global batch's loss terms. None, on all ranks, if the step was not finite."""
-        self.network.zero_grad()
-        terms = self._accumulate_gradients(batch)
+        for optimiser in self._optimisers.values():
+            optimiser.zero_grad(set_to_none=not self._replay)  # A graph adds to them in place.
+        # Only here: validation meets many sizes, and cuDNN would try its kernels on each.
+        with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            terms = self._accumulate_gradients(batch)
         norm = nn.utils.clip_grad_norm_(
             self._weights, self.train.clip_norm or torch.inf, foreach=True
         )
@@ -81,12 +88,19 @@ class Learner:
             }
             # Weighing by samples keeps the global mean exact when ranks or parts are uneven.
             share = len(part["seed"]) / self.train.batch_size
+            inputs = self.recipe.prepare(part)
+            work = functools.partial(self._backward, list(inputs), share)
             with self._gradient_sync(start + size >= count):
-                terms = self.recipe.losses(self._forward, part)
-                loss = torch.stack(list(terms.values())).sum()
-                (loss * (share * self.runtime.world_size)).backward()  # DDP divides by the ranks.
-            totals = {name: t.detach() * share + totals.get(name, 0) for name, t in terms.items()}
+                run = functools.partial(self._replay, work) if self._replay else work
+                terms = run(*inputs.values())
+            totals = {name: term * share + totals.get(name, 0) for name, term in terms.items()}
         return totals
+
+    def _backward(self, names: list[str], share: float, *inputs: Tensor) -> dict[str, Tensor]:
+        terms = self.recipe.losses(self._forward, dict(zip(names, inputs, strict=True)))
+        loss = torch.stack(list(terms.values())).sum()
+        (loss * (share * self.runtime.world_size)).backward()  # DDP divides by the ranks.
+        return {name: term.detach() for name, term in terms.items()}
 
     def _forward(self, *inputs: Tensor) -> Any:
         with self.compute.autocast():

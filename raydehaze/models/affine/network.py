@@ -11,6 +11,7 @@ from raydehaze.models.base import Model
 from raydehaze.models.channels import ChannelNorm, ExactConv
 from raydehaze.models.contrast import log_contrast
 from raydehaze.models.correction import MAPS, Survey, corrected, enlarge
+from raydehaze.models.replay import infer
 
 
 @dataclass(frozen=True)
@@ -66,4 +67,4 @@ class Affine(Model):
         return corrected(hazy, maps, overview, stride=4)
 
     def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
-        return self.forward(hazy)
+        return infer(self, hazy)

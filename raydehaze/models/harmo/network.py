@@ -11,6 +11,7 @@ from raydehaze.diffusion.sampler import Noise, Sampler, sample, seeded_noise, ti
 from raydehaze.models.base import Model
 from raydehaze.models.depth import DepthEstimator, EstimatorArchitecture
 from raydehaze.models.harmo.denoiser import Denoiser, DenoiserArchitecture
+from raydehaze.models.replay import infer
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class HarmoDehazeDiffusion(Model):
 
         def denoise(noisy: Tensor, step: int) -> Tensor:
             times = hazy.new_full(hazy.shape[:1], step / process.timesteps)
-            output = self.denoiser(noisy, condition, times)
+            output = infer(self.denoiser, noisy, condition, times)
             if self.architecture.denoiser.affine_stride:
                 return as_prediction(output, hazy, noisy, alpha_bars(process)[step], process)
             return output

@@ -44,7 +44,7 @@ class CrossAttention(nn.Module):
             )
             cosine = query @ key.transpose(1, 2) * query_scale * key_scale.transpose(1, 2)
         head = torch.arange(width, device=query.device) // (width // HEADS)
-        scores = cosine * self.temperature[head, 0]
+        scores = cosine * self.temperature.expand(-1, width // HEADS, 1).flatten(0, 1)
         return scores.masked_fill(head[:, None] != head, -torch.inf).softmax(-1)
 
 

@@ -14,6 +14,7 @@ from raydehaze.models.base import Model
 from raydehaze.models.channels import ExactConv
 from raydehaze.models.contrast import amplified, log_contrast
 from raydehaze.models.correction import MAPS, Survey, affine_stride_setting, corrected
+from raydehaze.models.replay import infer
 from raydehaze.models.sgdn.blocks import Block
 from raydehaze.models.sgdn.bridge import HEADS, GuidanceBridge, enhance_colour
 
@@ -113,7 +114,7 @@ class Sgdn(Model):
         return [image + change for image, change in zip(images, changes, strict=True)]
 
     def predict(self, hazy: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
-        return self(hazy)[0]
+        return infer(self, hazy, through=lambda images: self(images)[0])
 
     def _encode(self, hazy: Tensor) -> tuple[Tensor, list[Tensor]]:
         images = torch.cat([FROM_RGB[space](hazy) for space in self.spaces]) * 2 - 1
