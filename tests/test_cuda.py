@@ -33,11 +33,13 @@ from raydehaze.training.runtime import Runtime
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
+ENCODER = "timm/convnext_atto.d2_in1k"  # Its shape alone: nothing is downloaded.
 NETWORKS = {
     "sgdn": lambda settings: tiny_config(AS_IN_THE_PAPER | settings),
     "sgdn-small": tiny_config,
     "harmo-small": tiny_harmo,
-    "affine": partial(tiny_affine, "timm/convnext_atto.d2_in1k"),
+    "muon": lambda settings: tiny_affine(ENCODER, {"train.optimiser": "muon"} | settings),
+    "affine": partial(tiny_affine, ENCODER),
 }
 each_network = pytest.mark.parametrize("network", NETWORKS)
 

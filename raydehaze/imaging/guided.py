@@ -11,6 +11,7 @@ from raydehaze.imaging.tensors import box_mean, quantise, to_tensor
 _RADIUS = 2
 _REGULARISER = 1e-6  # About the variance of rounding to 8 bits: edges under haze are that faint.
 _BAND_PIXELS = 1 << 17  # A band's floats stay in cache, whatever the image's size.
+_GPU_BAND_PIXELS = 1 << 21  # There, each band costs a wait.
 _SUBSAMPLING = 4
 
 
@@ -47,7 +48,7 @@ def apply_correction(lines: Tensor, hazy: Pixels) -> Pixels:
     last = wide.shape[1] - 1
     rows = (torch.arange(height, device=wide.device) + 0.5) * (last + 1) / height - 0.5
     clear = np.empty(hazy.shape, np.uint8)
-    band_height = max(1, _BAND_PIXELS // width)
+    band_height = max(1, (_GPU_BAND_PIXELS if lines.is_cuda else _BAND_PIXELS) // width)
     for top in range(0, height, band_height):
         band = slice(top, top + band_height)
         position = rows[band].clamp(0, last)

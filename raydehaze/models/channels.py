@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from raydehaze.models.kernels import wants_gpu_kernels
+
 _VECTOR = 32  # bf16 values in one AVX-512 register.
 
 
@@ -15,6 +17,10 @@ class ChannelNorm(nn.LayerNorm):
     """LayerNorm over the channels of NxCxHxW. The permutes are free in channels-last."""
 
     def forward(self, features: Tensor) -> Tensor:
+        if wants_gpu_kernels(features) and not torch.compiler.is_compiling():  # It fuses its own.
+            from raydehaze.models.kernels.channel_norm import ChannelNormFunction
+
+            return ChannelNormFunction.apply(features, self.weight, self.bias, self.eps)
         normed = super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
         return normed.to(features.dtype)  # CUDA's autocast gives fp32, which would spread.
 

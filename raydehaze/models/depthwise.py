@@ -1,4 +1,4 @@
-"""Depthwise convolution that stays on the CPU's vectorised kernels.
+"""Depthwise convolution that stays on the CPU's vectorised kernels, or on ours for a GPU.
 
 oneDNN falls back to scalar code for a dilated kernel with wide padding, and for the weight
 gradient of any kernel above 3x3. Both can be written as convolutions that it does vectorise.
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from raydehaze.models.channels import wants_cpu_kernels
+from raydehaze.models.kernels import wants_gpu_kernels
 
 
 class DepthwiseConv(nn.Conv2d):
@@ -23,6 +24,10 @@ class DepthwiseConv(nn.Conv2d):
         )
 
     def forward(self, features: Tensor) -> Tensor:
+        if wants_gpu_kernels(features):
+            from raydehaze.models.kernels.depthwise import depthwise
+
+            return depthwise(features, self.weight, self.bias, self.dilation[0])
         if self.kernel_size[0] <= 3 or not wants_cpu_kernels(features):
             return super().forward(features)
         weight = self.weight.to(features.dtype)

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import importlib.util
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +15,7 @@ from raydehaze.config.schema import TrainConfig
 from raydehaze.data.feed import Batch
 from raydehaze.imaging.tensors import to_tensor
 from raydehaze.inference.compute import Compute
+from raydehaze.models.kernels import HAS_TRITON
 from raydehaze.models.replay import Replay
 from raydehaze.recipes.base import Recipe
 from raydehaze.training import schedule
@@ -35,7 +35,9 @@ class Learner:
         self._weights = [p for p in self.network.parameters() if p.requires_grad]
         trained = zip(self.average.parameters(), self.network.parameters(), strict=True)
         self._averages = [mean for mean, weight in trained if weight.requires_grad]
-        self._optimisers = _optimisers(self._weights, recipe, train, self.compute)
+        replays = runtime.device.type == "cuda" and runtime.world_size == 1 and recipe.replays
+        self._replay = Replay() if replays else None
+        self._optimisers = _optimisers(self._weights, recipe, train, self.compute, replays)
         if _compiles(train, runtime.device):
             torch._dynamo.config.recompile_limit = 64  # Each level's shape counts as one.
             for module in self.network.modules():
@@ -44,8 +46,6 @@ class Learner:
         self._parallel: nn.Module = self.network
         if runtime.world_size > 1:
             self._parallel = DistributedDataParallel(self.network)
-        is_alone_on_a_gpu = runtime.device.type == "cuda" and runtime.world_size == 1
-        self._replay = Replay() if is_alone_on_a_gpu and recipe.replays else None
 
     def step(self, batch: Batch, step: int, progress: float) -> dict[str, float] | None:
         """The global batch's loss terms. None, on all ranks, if the step was not finite."""
@@ -123,7 +123,7 @@ class Learner:
 
 
 def _optimisers(
-    weights: list[nn.Parameter], recipe: Recipe, train: TrainConfig, compute: Compute
+    weights: list[nn.Parameter], recipe: Recipe, train: TrainConfig, compute: Compute, replays: bool
 ) -> dict[str, torch.optim.Optimizer]:
     """By their names in a checkpoint."""
     chosen: dict[str, torch.optim.Optimizer] = {}
@@ -139,7 +139,9 @@ def _optimisers(
         matrices = [weight for weight in weights if mixes_channels(weight)]
         weights = [weight for weight in weights if not mixes_channels(weight)]
         dtype = torch.bfloat16 if compute.bf16 else torch.float32
-        chosen["muon"] = Muon(groups(matrices), train.lr, train.weight_decay, dtype)
+        chosen["muon"] = Muon(
+            groups(matrices), train.lr, train.weight_decay, dtype, Replay() if replays else None
+        )
     adamw = torch.optim.AdamW(
         groups(weights), train.lr, weight_decay=train.weight_decay, fused=True
     )
@@ -151,4 +153,4 @@ def _compiles(train: TrainConfig, device: torch.device) -> bool:
         return train.compile
     steps, minutes = train.steps or torch.inf, train.minutes or torch.inf
     is_long = steps >= _STEPS_WORTH_COMPILING and minutes >= _MINUTES_WORTH_COMPILING
-    return device.type == "cuda" and is_long and importlib.util.find_spec("triton") is not None
+    return device.type == "cuda" and is_long and HAS_TRITON

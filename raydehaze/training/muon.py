@@ -10,6 +10,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
+from raydehaze.models.replay import Replay
+
 _MOMENTUM, _ITERATIONS = 0.95, 5
 _POLYNOMIAL = (3.4445, -4.775, 2.0315)  # Takes every singular value to near 1.
 _ADAMW_STEP = 0.2  # The usual root mean square of its update.
@@ -23,10 +25,15 @@ def mixes_channels(weight: Tensor) -> bool:
 
 class Muon(torch.optim.Optimizer):
     def __init__(
-        self, groups: list[dict[str, Any]], lr: float, weight_decay: float, dtype: torch.dtype
+        self,
+        groups: list[dict[str, Any]],
+        lr: float,
+        weight_decay: float,
+        dtype: torch.dtype,
+        replay: Replay | None = None,
     ) -> None:
         super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
-        self._dtype = dtype
+        self._dtype, self._replay = dtype, replay
         self._alike = defaultdict[tuple[int, torch.Size], list[Tensor]](list)
         for number, group in enumerate(self.param_groups):
             for weight in group["params"]:
@@ -35,17 +42,24 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        for (number, shape), weights in self._alike.items():
+        ahead = [self._look_ahead(weights) for weights in self._alike.values()]
+        steps = self._replay(self._updates, *ahead) if self._replay else self._updates(*ahead)
+        for ((number, shape), weights), updates in zip(self._alike.items(), steps, strict=True):
             rate, decay = (self.param_groups[number][name] for name in ("lr", "weight_decay"))
-            gradients = cast(list[Tensor], [weight.grad for weight in weights])
-            momenta = [self.state[weight]["momentum"] for weight in weights]
-            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
-            ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))  # Nesterov's.
-            updates = _orthogonal(ahead.flatten(2).to(self._dtype)).to(ahead.dtype)
             size = _ADAMW_STEP * math.sqrt(max(updates.shape[1:]))
             if decay:
                 torch._foreach_mul_(weights, 1 - rate * decay)
             torch._foreach_add_(weights, updates.reshape(-1, *shape).unbind(), alpha=-rate * size)
+
+    def _look_ahead(self, weights: list[Tensor]) -> Tensor:
+        """Nesterov's momentum, stacked."""
+        gradients = cast(list[Tensor], [weight.grad for weight in weights])
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        return torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
+
+    def _updates(self, *stacks: Tensor) -> list[Tensor]:
+        return [_orthogonal(each.flatten(2).to(self._dtype)).to(each.dtype) for each in stacks]
 
 
 def _orthogonal(matrices: Tensor) -> Tensor:

@@ -1,8 +1,23 @@
 """The denoiser's parts."""
 
+from collections import OrderedDict
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from raydehaze.models.kernels import wants_gpu_kernels
+
+
+class ActivatedNorm(nn.GroupNorm):
+    """GroupNorm, then SiLU."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if wants_gpu_kernels(features) and not torch.is_grad_enabled():
+            from raydehaze.models.kernels.group_norm import activated_norm
+
+            return activated_norm(features, self)
+        return functional.silu(super().forward(features), inplace=True)
 
 
 class ResidualBlock(nn.Module):
@@ -19,9 +34,9 @@ class ResidualBlock(nn.Module):
 
 
 def norm_and_convolve(before: int, after: int, groups: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.GroupNorm(groups, before), nn.SiLU(inplace=True), nn.Conv2d(before, after, 3, padding=1)
-    )
+    """The layers' names are those in bundles."""
+    layers = {"0": ActivatedNorm(groups, before), "2": nn.Conv2d(before, after, 3, padding=1)}
+    return nn.Sequential(OrderedDict(layers))
 
 
 def _gate(width: int) -> nn.Sequential:
@@ -102,7 +117,7 @@ class MultiScaleBottleneck(nn.Module):
 
     def __init__(self, width: int, groups: int) -> None:
         super().__init__()
-        self.norm = nn.GroupNorm(groups, width)
+        self.norm = ActivatedNorm(groups, width)
         self.dilated = nn.ModuleList(
             nn.Conv2d(width, width // 4, 3, padding=rate, dilation=rate) for rate in (2, 4, 8)
         )
@@ -111,7 +126,7 @@ class MultiScaleBottleneck(nn.Module):
         self.out = nn.Conv2d(width, width, 1)
 
     def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
-        hidden = functional.silu(self.norm(features))
+        hidden = self.norm(features)
         scales = [convolution(hidden) for convolution in self.dilated]
         overall = self.overall(functional.adaptive_avg_pool2d(hidden, 1))
         scales.append(overall.expand_as(scales[0]).contiguous(memory_format=torch.channels_last))
