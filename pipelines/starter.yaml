@@ -13,5 +13,5 @@ stages:
         synthetic_share: 0.9
         clear_share: 0.09
       haze.distant: 0.58  # With no pairs, all that it learns of smoke is synthetic.
-      train: {steps: 13000, optimiser: muon, lr: 3e-3, ema_decay: 0.999}
+      train: {steps: 6600, batch_size: 32, optimiser: muon, lr: 3e-3, ema_decay: 0.999}
       run.register: starter
