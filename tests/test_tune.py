@@ -69,6 +69,7 @@ def test_a_search_goes_on_past_a_failure_and_publishes_its_best(tmp_path, settin
 @pytest.mark.slow
 def test_two_worker_trials_stop_early_and_release_their_workers(tmp_path, settings):
     space = space_file(tmp_path, "{train.lr: {low: 1e-8, high: 1e-7}}")
+    settings["train.steps"] = 80  # So that the base beats the untouched input at the first check.
     result = tune(
         space, settings | {"cluster.workers": 2, "search.trials": 3, "search.concurrency": 1}
     )
