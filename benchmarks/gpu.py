@@ -48,10 +48,11 @@ def sgdn_rows(repeats: int) -> list[bool]:
 
 
 def harmo_rows(repeats: int) -> list[bool]:
-    met = []
+    met, plain = [], race({"plain": harmo_speed.plain}, 1, 3)["plain"].seconds
     for preset, limit in (("harmo", 100), ("harmo-fast", 12)):
         usage = race({preset: partial(harmo_speed.default_path, preset)}, 1, repeats)[preset]
-        met.append(at_most(f"`{preset}`, 256x256", 1000 * usage.seconds, limit, " ms"))
+        label = f"`{preset}`, 256x256, against {1000 * plain:.0f} ms in plain fp32 at 25 steps"
+        met.append(at_most(label, 1000 * usage.seconds, limit, " ms"))
         met.append(at_most("Its memory", 1000 * usage.gigabytes, 750, " MB"))
     return met
 

@@ -1,12 +1,14 @@
 """Needs neither Ray nor MLflow: on a bare GPU host, run it with `pytest --noconftest`."""
 
 import copy
+import json
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
+import transformers
 from helpers import (
     AS_IN_THE_PAPER,
     as_vector,
@@ -25,7 +27,10 @@ import raydehaze
 from raydehaze.evaluation.metrics import psnr, ssim_map
 from raydehaze.imaging.tensors import to_tensor
 from raydehaze.inference.bundle import Bundle
+from raydehaze.inference.compute import Compute
+from raydehaze.inference.dehazer import Dehazer
 from raydehaze.inference.steady import SteadyDehazer
+from raydehaze.models.depth import DepthEstimator, EstimatorArchitecture
 from raydehaze.recipes.depth import estimator_config
 from raydehaze.storage import Location
 from raydehaze.training.learner import Learner
@@ -126,6 +131,18 @@ def test_the_depth_estimator_trains():
     learner = Learner(seeded_recipe(config), config.train, Runtime("cuda"))
     losses = losses_of(learner, range(20))
     assert losses[-1] < losses[0]
+
+
+def test_the_default_depth_teacher_gives_the_same_when_replayed():
+    config = json.dumps(transformers.DepthAnythingConfig().to_dict())
+    torch.manual_seed(0)
+    estimator = DepthEstimator(EstimatorArchitecture(56, 14, config))
+    dehazer, passes = Dehazer(estimator, None, Compute.choose("cuda")), count_passes(estimator)
+    images = [to_tensor(photo(seed), "cuda") for seed in range(3)]
+    plain, replayed = (torch.cat([dehazer.run(each) for each in images]) for _ in range(2))
+    assert len(passes) == 4
+    assert plain.std() > 0.05
+    torch.testing.assert_close(replayed, plain)
 
 
 def test_a_replayed_model_follows_its_weights_and_serves_threads():

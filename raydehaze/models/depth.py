@@ -13,6 +13,7 @@ from raydehaze.extras import import_transformers
 from raydehaze.imaging.depth import stretch
 from raydehaze.imaging.tensors import IMAGENET_MEAN, IMAGENET_STD, normalise
 from raydehaze.models.base import Model
+from raydehaze.models.replay import infer
 
 _MOST_ASPECT = 4  # Beyond this a panorama is squeezed, which bounds a transformer's tokens.
 
@@ -32,10 +33,13 @@ class DepthEstimator(Model):
 
     def __init__(self, architecture: EstimatorArchitecture, network: Any = None) -> None:
         super().__init__(architecture)
-        if architecture.transformers_config is None:
+        config = architecture.transformers_config
+        # Another published model may wait for the GPU anywhere, which a graph cannot record.
+        self._replays = config is None or json.loads(config)["model_type"] == "depth_anything"
+        if config is None:
             self.network: nn.Module = _SmallUNet()
         else:
-            self.network = _Transformer(network or _build(architecture.transformers_config))
+            self.network = _Transformer(network or _build(config))
 
     def requirements(self) -> list[str]:
         return ["transformers>=5,<6"] if self.architecture.transformers_config else []
@@ -53,7 +57,9 @@ class DepthEstimator(Model):
         sides = torch._shape_as_tensor(hazy)[2:].double()  # Tensors, which tracing follows.
         ratios = (sides / sides.min()).clamp_max(_MOST_ASPECT)
         seen = (ratios * size / multiple).round().clamp_min(1).long() * multiple
-        return _resample(stretch(self(_resample(hazy, seen.unbind()))), hazy.shape[2:])
+        small = _resample(hazy, seen.unbind())
+        depth = infer(self, small) if self._replays else self(small)
+        return _resample(stretch(depth), hazy.shape[2:])
 
 
 def load_pretrained(name: str, size: int, inverse: bool | None) -> DepthEstimator:

@@ -43,6 +43,7 @@ class Replay:
     def __init__(self) -> None:
         self._calls = Counter[Hashable]()
         self._graphs: dict[Hashable, _Graph[Any]] = {}
+        self._patience = _CALLS_BEFORE_RECORDING
 
     def __call__(self, work: Callable[..., T], *inputs: Tensor) -> T:
         autocasts = torch.is_autocast_enabled("cuda")
@@ -55,10 +56,11 @@ class Replay:
         # Autocast's cached weights would be freed, or grow stale, under a graph.
         with torch.autocast("cuda", enabled=autocasts, cache_enabled=False):
             output = work(*inputs)  # Recording runs nothing, and needs the libraries set up.
-            if self._calls[kind] >= _CALLS_BEFORE_RECORDING and _has_room(inputs[0].device):
+            if self._calls[kind] >= self._patience and _has_room(inputs[0].device):
                 del self._calls[kind]
                 if len(self._graphs) == _MOST_GRAPHS:
                     del self._graphs[next(iter(self._graphs))]
+                    self._patience *= 2  # Or many sizes would be recorded over and over.
                 self._graphs[kind] = _Graph(work, inputs)
         return output
 

@@ -29,7 +29,7 @@ def _standardise(
     return centred * scale, scale
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pixels"])
 def _forward(
     features: tl.tensor,
     weight: tl.tensor,
@@ -47,7 +47,7 @@ def _forward(
     tl.store(output + offset, normed + tl.load(bias + channel, channel < channels), inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pixels"])
 def _backward(
     features: tl.tensor,
     weight: tl.tensor,

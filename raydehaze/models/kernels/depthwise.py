@@ -9,6 +9,7 @@ from torch import Tensor
 
 _CHANNELS, _PIXELS = 32, 128  # One program's tile.
 _SUMMED_TILE, _SUMMED_PIXELS = 32, 1024
+_SIZES = ["pixels", "height", "width"]  # One compilation serves every image.
 
 
 @triton.jit
@@ -30,7 +31,7 @@ def _neighbours(
     return tl.load(places, inside & (channel < channels), 0).to(tl.float32)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=_SIZES)
 def _convolve(
     features: tl.tensor,
     taps: tl.tensor,
@@ -60,7 +61,7 @@ def _convolve(
     tl.store(output + pixel * channels + channel, total, (pixel < pixels) & (channel < channels))
 
 
-@triton.jit
+@triton.jit(do_not_specialize=_SIZES)
 def _correlate(
     features: tl.tensor,
     gradient: tl.tensor,

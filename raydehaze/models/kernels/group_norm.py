@@ -16,7 +16,7 @@ def _channels(
     return group, group * members + member, (group < groups) & (member < members)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pixels"])
 def _sum(
     features: tl.tensor,
     sums: tl.tensor,
@@ -40,7 +40,7 @@ def _sum(
     tl.store(places + shape[1], tl.sum(tl.sum(squares, 2, keep_dims=True), 0, keep_dims=True))
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["pixels"])
 def _normalise(
     features: tl.tensor,
     sums: tl.tensor,

@@ -75,9 +75,11 @@ class GuidanceBridge(nn.Module):
         pooled = torch.cat([functional.avg_pool2d(main, 2), functional.max_pool2d(guide, 2)])
         guided = self.attention(self.phase(pooled))
         upsampled = functional.interpolate(guided, scale_factor=2, mode="bilinear")
-        return upsampled, self.gate(guided).sigmoid()
+        # CUDA's autocast upsamples in fp32, which would spread to every later level.
+        return upsampled.to(guided.dtype), self.gate(guided).sigmoid()
 
 
 def enhance_colour(main: Tensor, guide: Tensor) -> Tensor:
     """CEM, Eq. 7-8. Softmax ignores a shift, so Eq. 7's centring needs no step of its own."""
-    return torch.addcmul(guide, main, guide.mean((2, 3), keepdim=True).softmax(1))
+    shares = guide.mean((2, 3), keepdim=True).softmax(1)
+    return torch.addcmul(guide, main, shares.to(guide.dtype))
