@@ -32,7 +32,11 @@ def starter():
 
 
 def test_it_clears_haze_and_leaves_a_clear_photo_alone(starter):
-    assert psnr(starter(HAZY), CLEAR) > psnr(HAZY, CLEAR) + 6
+    names = "coffee.png", "rocket.jpg", "astronaut.png", "chelsea.png", "motorcycle_left.png"
+    pairs = [(hazed(clear), clear) for clear in map(real_photo, names)]
+    gains = [psnr(starter(hazy), clear) - psnr(hazy, clear) for hazy, clear in pairs]
+    assert min(gains) > 5.5
+    assert np.mean(gains) > 8
     assert psnr(starter(CLEAR), CLEAR) > 35
 
 
