@@ -1,11 +1,11 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: setup demo test test-cluster lint bench bench-gpu reference
 
 setup: .venv/.installed
 
-.venv/.installed: pyproject.toml constraints.txt
+.venv/.installed: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,depth,detection,onnx,video]'
 	touch $@
@@ -33,7 +33,7 @@ bench: setup
 
 # With the interpreter as it is, so that a bare GPU host needs no Ray or MLflow.
 bench-gpu:
-	PYTHONPATH=. $(PYTHON) benchmarks/gpu.py $(ARGS)
+	PYTHONPATH=.:$$PYTHONPATH python3 benchmarks/gpu.py $(ARGS)
 
 reference: setup
 	$(BIN)/python -m raydehaze.recipes.reference > docs/config-keys.md

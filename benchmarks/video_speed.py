@@ -33,7 +33,7 @@ def write_clip(path: str, pictures: Iterable[Pixels], repeats: int) -> str:
     encoded = [av.VideoFrame.from_ndarray(each).reformat(format="yuv420p") for each in pictures]
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", 30, {"preset": "veryfast", "crf": "20"})
-        stream.width, stream.height = WIDTH, HEIGHT
+        stream.codec_context.width, stream.codec_context.height = WIDTH, HEIGHT
         for number, frame in enumerate(encoded * repeats):
             frame.pts = number
             container.mux(stream.encode(frame))

@@ -1,6 +1,6 @@
 # One image for heads and workers. Build it with a clone of raydehaze as the context:
 #   docker build -f infra/Dockerfile -t raydehaze:0.1.0 .
-FROM rayproject/ray:2.61.0-py311-gpu
+FROM rayproject/ray:2.61.0-py314-gpu
 
 COPY --chown=ray pyproject.toml constraints.txt README.md /tmp/source/
 COPY --chown=ray raydehaze /tmp/source/raydehaze

@@ -12,7 +12,7 @@ x-s3-keys: &s3-keys
 x-mlflow-image: &mlflow-image
   build:
     dockerfile_inline: |
-      FROM python:3.11-slim
+      FROM python:3.14-slim
       RUN pip install --no-cache-dir mlflow==3.19.0 boto3 psycopg2-binary
       USER nobody
 

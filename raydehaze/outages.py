@@ -4,11 +4,8 @@ import logging
 import textwrap
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from raydehaze.errors import RunError, redact
-
-T = TypeVar("T")
 
 PATIENCE_SECONDS = 20 * 60
 _LONGEST_PAUSE = 5
@@ -20,7 +17,7 @@ class OutageError(RunError):
     pass
 
 
-def patiently(call: Callable[[], T], service: str, may_pass: Callable[[Exception], bool]) -> T:
+def patiently[T](call: Callable[[], T], service: str, may_pass: Callable[[Exception], bool]) -> T:
     """`call()`, again and again while it fails in a way that may pass."""
     deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.25
     while True:

@@ -3,13 +3,10 @@
 import functools
 import os
 from collections.abc import Callable
-from typing import TypeVar
 
 from pyarrow import fs
 
 from raydehaze.outages import patiently
-
-T = TypeVar("T")
 
 _ADVICE = {
     ("NO_SUCH_BUCKET",): "the bucket does not exist. Check its name, or create it",
@@ -55,7 +52,7 @@ def expect_outages() -> None:
     _endpoints_that_work.add(_endpoint())
 
 
-def call(operation: Callable[[], T]) -> T:
+def call[T](operation: Callable[[], T]) -> T:
     def may_pass(error: Exception) -> bool:
         return _endpoint() in _endpoints_that_work and any(code in str(error) for code in _PASSING)
 

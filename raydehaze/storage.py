@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeAlias, TypeVar
+from typing import IO, Any
 
 import pyarrow as pa
 from pyarrow import fs
@@ -27,8 +27,7 @@ _S3 = "s3://"
 _PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 _READ_AHEAD = 4 << 20
 
-T = TypeVar("T")
-Data: TypeAlias = bytes | memoryview | pa.Buffer
+type Data = bytes | memoryview | pa.Buffer
 
 
 class DamagedError(UserError):
@@ -258,7 +257,7 @@ class Location:
             (self / MANIFEST)._remove()
             self.filesystem.delete_dir(self.path)
 
-    def _do(self, operation: Callable[[], T]) -> T:
+    def _do[T](self, operation: Callable[[], T]) -> T:
         try:
             return operation() if self.is_local else s3.call(operation)
         except OSError as error:

@@ -23,16 +23,17 @@ SCENES = [hazed(resize(real_photo(name), 96, 128)) for name in ("coffee.png", "r
 def write_clip(path, picture=SCENES[0], rotation=0):
     with av.open(str(path), "w") as container:
         video = container.add_stream("libx264", 25, {"crf": "10"}, time_base=Fraction(1, 1000))
-        video.height, video.width = picture.shape[:2]
-        video.pix_fmt = "yuv444p" if video.width % 2 else "yuv420p"
-        video.codec_context.colorspace = 1  # BT.709
+        codec = video.codec_context
+        codec.height, codec.width = picture.shape[:2]
+        codec.pix_fmt = "yuv444p" if codec.width % 2 else "yuv420p"
+        codec.colorspace = 1  # BT.709
         video.set_display_rotation(rotation)
         sound = container.add_stream("aac", 8000, layout="mono")
         tone = av.AudioFrame.from_ndarray(np.sin(np.arange(4000, dtype="f4"))[None], "fltp", "mono")
         tone.sample_rate, tone.pts = 8000, 0
         container.mux(sound.encode(tone) + sound.encode())
         for time in TIMES:
-            frame = av.VideoFrame.from_ndarray(picture).reformat(None, None, video.pix_fmt, None, 1)
+            frame = av.VideoFrame.from_ndarray(picture).reformat(None, None, codec.pix_fmt, None, 1)
             frame.pts, frame.time_base = time, Fraction(1, 1000)
             container.mux(video.encode(frame))
         container.mux(video.encode())

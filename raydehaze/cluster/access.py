@@ -3,16 +3,12 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TypeVar
 
 import ray
 
 from raydehaze.cluster.session import is_embedded, live_nodes, on_node
 from raydehaze.errors import UserError
 from raydehaze.storage import Location
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _ANSWER_SECONDS = 300  # A task for a node that has gone may wait for ever.
 
@@ -34,7 +30,7 @@ def require_access(files: Sequence[Location], results: Location | None) -> None:
 
 
 @contextmanager
-def guarded(work: Callable[[T], R], results: Location | None) -> Iterator[Callable[[T], R]]:
+def guarded[T, R](work: Callable[[T], R], results: Location | None) -> Iterator[Callable[[T], R]]:
     """`work` that refuses to write to another disk, on a node that joins after the check."""
     if not (results and results.is_local):
         yield work
@@ -43,7 +39,7 @@ def guarded(work: Callable[[T], R], results: Location | None) -> Iterator[Callab
             yield functools.partial(_beside, marker, work)
 
 
-def _beside(marker: Location, work: Callable[[T], R], task: T) -> R:
+def _beside[T, R](marker: Location, work: Callable[[T], R], task: T) -> R:
     if fault := _probe([marker], None):
         raise UserError(f"On the node {ray.util.get_node_ip_address()}: {fault}")
     return work(task)

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 from unittest import mock
 
 import requests
@@ -15,8 +14,6 @@ from ray.job_submission import JobSubmissionClient
 
 from raydehaze.errors import RunError, UserError, redact
 from raydehaze.outages import patiently
-
-T = TypeVar("T")
 
 _DEFAULT_ADDRESS = "http://127.0.0.1:8265"
 _LOG_CHARACTERS_A_SECOND = 50_000  # The API gives the whole log each time, so a long one waits.
@@ -87,7 +84,7 @@ class Jobs:
     def stop(self, job: str) -> None:
         self._ask(self._client.stop_job, job)
 
-    def _ask(self, request: Callable[[str], T], job: str) -> T:
+    def _ask[T](self, request: Callable[[str], T], job: str) -> T:
         try:
             return patiently(lambda: request(job), "The Jobs server", _may_pass)
         except RuntimeError as error:

@@ -4,7 +4,7 @@ import logging
 import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 import ray.data
@@ -13,9 +13,6 @@ from raydehaze.cluster.resources import count_places
 from raydehaze.cluster.session import is_embedded
 from raydehaze.errors import UserError
 from raydehaze.s3 import expect_outages
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _MOST_BLOCKS = 10_000
 
@@ -41,12 +38,12 @@ class _Runner:
         return {"result": pickle.dumps(result)}
 
 
-def run_tasks(work: Callable[[T], R], tasks: Sequence[T], on_gpus: bool) -> Iterator[R]:
+def run_tasks[T, R](work: Callable[[T], R], tasks: Sequence[T], on_gpus: bool) -> Iterator[R]:
     runner = _Runner(work)
     return _results(_queue(tasks).map(lambda row: runner(row), num_cpus=1, num_gpus=int(on_gpus)))
 
 
-def run_in_actors(
+def run_in_actors[T, R](
     work: Callable[[T], R], tasks: Sequence[T], on_gpus: bool, most_actors: int | None
 ) -> Iterator[R]:
     """Each gets `work` once. Only `most_actors` makes a cluster grow for more than one."""

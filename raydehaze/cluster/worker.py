@@ -4,7 +4,6 @@ import gc
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TypeVar
 
 import torch
 from ray.train.torch import get_device
@@ -18,8 +17,6 @@ from raydehaze.training.job import Job, Outcome, Report, Tracker
 from raydehaze.training.loop import DivergedError, fit
 from raydehaze.training.runtime import Runtime
 
-T = TypeVar("T")
-
 
 class RayRuntime(Runtime):
     def __init__(self, device: torch.device, readers: int) -> None:
@@ -30,7 +27,7 @@ class RayRuntime(Runtime):
         return stream_batches(feed, start, stop, self._readers)
 
 
-def run_here(work: Callable[[str, Tracker], T], workers: Workers, track: Tracker) -> T:
+def run_here[T](work: Callable[[str, Tracker], T], workers: Workers, track: Tracker) -> T:
     """`work(device, track)` in this process, which Ray started for it as the only worker."""
     _dedicate_process(workers.threads)
     return work("cuda" if workers.use_gpu else "cpu", track)

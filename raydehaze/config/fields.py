@@ -6,11 +6,9 @@ import operator
 import types
 import typing
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from raydehaze.errors import UserError, suggest
-
-T = TypeVar("T")
 
 _BOUNDS = {
     "least": (operator.ge, "at least"),
@@ -41,7 +39,7 @@ def setting(default: Any, description: str, **bounds: float) -> Any:
     return dataclasses.field(default=default, metadata={"help": description, "bounds": bounds})
 
 
-def build(schema: type[T], values: Any, prefix: str = "") -> T:
+def build[T](schema: type[T], values: Any, prefix: str = "") -> T:
     """An instance of the dataclass `schema`. Unknown keys and wrong values are refused by name."""
     if not isinstance(values, Mapping):
         raise UserError(f"'{prefix[:-1]}' is a section, not a value: set {prefix}KEY=VALUE.")

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ from raydehaze.data.mixture import Mixture
 from raydehaze.data.plan import rank_samples
 from raydehaze.data.samples import plan_sample
 
-T = TypeVar("T")
 Batch = dict[str, NDArray[Any]]  # NxHxWxC images by column, and N of "seed" and "is_pair".
 _REQUESTS_AT_ONCE = 8  # A cloud's S3 takes tens of milliseconds to answer each.
 
@@ -59,7 +58,7 @@ class Feed:
         return batch
 
 
-def prefetch(items: Iterator[T], depth: int) -> Generator[T, None, None]:
+def prefetch[T](items: Iterator[T], depth: int) -> Generator[T, None, None]:
     """Run an iterator in a thread, at most `depth` items ahead. Closing this stops it."""
     ready: queue.Queue[Any] = queue.Queue(depth)
     closed, end = threading.Event(), object()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
 
 from raydehaze.config.schema import DataConfig
 from raydehaze.config.weather import Weather
@@ -11,7 +10,6 @@ from raydehaze.data.synthetic import hazy_sample
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.resize import rescale, working_scale
 
-T = TypeVar("T")
 Reader = Callable[[], dict[str, Pixels]]
 
 _PHOTO_SIDE = 256  # Haze is smooth, so a small copy tells as much as a large one, and sooner.
@@ -51,7 +49,7 @@ def _hazed(example: Example, seed: int) -> dict[str, Pixels]:
     return hazy_sample(_clear(example)["clear"], Weather(), DataConfig.sky_share, seed)
 
 
-def _evenly(items: list[T], most: int) -> list[T]:
+def _evenly[T](items: list[T], most: int) -> list[T]:
     """An even spread, so that the cap does not keep only the first scenes."""
     count = min(most, len(items))
     return [items[index * len(items) // count] for index in range(count)]

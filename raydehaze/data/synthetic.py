@@ -35,7 +35,7 @@ def hazy_sample(photo: Pixels, weather: Weather, sky_share: float, seed: int) ->
         clear = lightened(clear, _LEAST_BRIGHTNESS * min(hazy.mean(), 255 * _DAYLIGHT))
     else:
         hazy, clear, veil = _in_smoke(photo, haze, sky_share * _SKIES_IN_SMOKE, random)
-    relative = (veil.thickness - veil.thickness.min()) / max(np.ptp(veil.thickness), 1e-6)
+    relative = (veil.thickness - veil.thickness.min()) / np.maximum(np.ptp(veil.thickness), 1e-6)
     depth = (255 * relative[..., None]).astype(np.uint8)
     return {"hazy": photograph(hazy, haze, random), "clear": clear, "depth": depth}
 
@@ -76,7 +76,7 @@ def _in_distant_haze(
         sky = sky * (1 - near)
     veil = replace(veil, thickness=thickness)
     airlight = np.array(haze.airlight, np.float32).clip(0.05)
-    light = airlight / max(airlight.mean(), _DAYLIGHT)
+    light = airlight / np.maximum(airlight.mean(), _DAYLIGHT)
     scene = scaled(scene, light)
     target = _thinned(veil, _MOST_REMOVED + (_MOST_FROM_SKY - _MOST_REMOVED) * sky).cover(scene)
     return veil.cover(scene), scaled(target, light**-_LIGHT_RESTORED), veil

@@ -3,10 +3,12 @@
 import warnings
 
 import torch
-from fvcore.nn import FlopCountAnalysis
 from torch import Tensor, nn
 
 from raydehaze.models.base import Model
+
+with warnings.catch_warnings(action="ignore", category=FutureWarning):  # Of TorchScript's end.
+    from fvcore.nn import FlopCountAnalysis
 
 SIDE = 256
 

@@ -57,7 +57,7 @@ def _transform(av: Any, reader: Any, container: Any, codec: Any, change: Change)
     if not reader.streams.video:
         raise UserError("The file has no video in it.")
     video = reader.streams.video[0]
-    check_size(video.width, video.height, "The video")
+    check_size(video.codec_context.width, video.codec_context.height, "The video")
     writer, writing = _Writer(av, reader, container, codec), deque[Future[None]]()
 
     span, whole = change.span, (reader.duration or math.inf) / av.time_base

@@ -2,14 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import nn
 
 from raydehaze.errors import UserError
-
-ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Compute:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
 
-    def place(self, module: ModuleT) -> ModuleT:
+    def place[T: nn.Module](self, module: T) -> T:
         return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

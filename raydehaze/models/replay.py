@@ -8,19 +8,17 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-T = TypeVar("T")
 
 _CALLS_BEFORE_RECORDING = 3
 _MOST_GRAPHS, _MOST_COUNTED = 2, 64
 _MOST_PIXELS = 1 << 19  # A larger image keeps the GPU busy anyway.
 
 
-class _Graph(Generic[T]):
+class _Graph[T]:
     def __init__(self, work: Callable[..., T], inputs: Sequence[Tensor]) -> None:
         self._inputs, self._graph = [each.clone() for each in inputs], torch.cuda.CUDAGraph()
         stream = _recording_stream(inputs[0].device)
@@ -45,7 +43,7 @@ class Replay:
         self._graphs: dict[Hashable, _Graph[Any]] = {}
         self._patience = _CALLS_BEFORE_RECORDING
 
-    def __call__(self, work: Callable[..., T], *inputs: Tensor) -> T:
+    def __call__[T](self, work: Callable[..., T], *inputs: Tensor) -> T:
         autocasts = torch.is_autocast_enabled("cuda")
         kind = autocasts, *((each.shape, each.dtype) for each in inputs)
         if graph := self._graphs.get(kind):

@@ -71,7 +71,7 @@ class Checkpoints:
         self._uploads = [upload for upload in self._uploads if not upload.cancel()]
         while self._uploads and self._uploads[0].done():
             self._uploads.pop(0).result()
-        parts = asdict(position), buffer.getbuffer(), list(curves), self._unstored_best
+        parts = asdict(position), buffer.getvalue(), list(curves), self._unstored_best
         self._uploads.append(self._uploader.submit(self._store, *parts))
 
     def close(self) -> None:
@@ -96,7 +96,7 @@ class Checkpoints:
     def _store(
         self,
         position: dict[str, Any],
-        state: memoryview,
+        state: bytes,
         curves: list[Report],
         best: dict[int, dict[str, bytes]],
     ) -> None:

@@ -2,14 +2,11 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed
 
 from raydehaze.data.feed import Batch, Feed
-
-T = TypeVar("T")
 
 
 class Runtime:
@@ -46,7 +43,7 @@ class Runtime:
             for tensor, part in zip(tensors, parts, strict=True):
                 tensor.copy_(part.view(tensor.shape))
 
-    def gather(self, items: list[T]) -> list[T]:
+    def gather[T](self, items: list[T]) -> list[T]:
         if self.world_size == 1:
             return items
         gathered: list[list[T]] = [[] for _ in range(self.world_size)]

@@ -3,12 +3,9 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
-T = TypeVar("T")
 
 _SECONDS_BETWEEN_LINES = 30
 # Markup is off because file names are text, whatever brackets they hold.
@@ -43,7 +40,7 @@ def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
         yield update
 
 
-def with_progress(label: str, items: Iterable[T], total: int) -> Iterator[T]:
+def with_progress[T](label: str, items: Iterable[T], total: int) -> Iterator[T]:
     with progress_bar(label) as update:
         for done, item in enumerate(items, 1):
             yield item

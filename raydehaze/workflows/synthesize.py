@@ -161,6 +161,6 @@ def _synthesize_some(
             haze = Haze.draw(weather, random)
             (folder / name).write(encode(add_haze(clear, haze, random, depth), name))
             values = np.round([haze.density, *haze.airlight, haze.noise, haze.blueness], 4).tolist()
-            values += [haze.is_linear, haze.jpeg_quality]
-            made.append(dict(zip(_COLUMNS, [name, photo.clear, photo.name, *values], strict=True)))
+            row = [name, photo.clear, photo.name, *values, haze.is_linear, haze.jpeg_quality]
+            made.append(dict(zip(_COLUMNS, row, strict=True)))
     return made

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from typing import TypeVar
 
 import psutil
 
@@ -14,9 +13,6 @@ from raydehaze.cluster.scope import cluster_scope
 from raydehaze.errors import UserError
 from raydehaze.storage import Location
 from raydehaze.workflows.progress import with_progress
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _MOST_THREADS = 8  # Beyond this they wait for the GIL, and processes do better.
 _FEW_IMAGES, _IMAGES_WORTH_RAY = 8, 1000
@@ -30,7 +26,7 @@ def _on_cluster() -> bool:
     return is_named or bool(ray and ray.is_initialized())
 
 
-def spread(
+def spread[T, R](
     label: str,
     work: Callable[[T], R],
     tasks: Sequence[T],
@@ -49,7 +45,7 @@ def spread(
     return _shown(label, results, len(tasks))
 
 
-def spread_models(
+def spread_models[T, R](
     label: str,
     work: Callable[[T], R],
     tasks: Sequence[T],
@@ -98,17 +94,21 @@ def _one_torch_thread() -> Iterator[None]:
         torch.set_num_threads(cores)
 
 
-def _shown(label: str, results: Generator[R, None, None], total: int) -> Generator[R, None, None]:
+def _shown[R](
+    label: str, results: Generator[R, None, None], total: int
+) -> Generator[R, None, None]:
     with closing(results):
         yield from with_progress(label, results, total) if total else ()
 
 
-def _on_one_thread(work: Callable[[T], R], task: T) -> R:
+def _on_one_thread[T, R](work: Callable[[T], R], task: T) -> R:
     with _one_torch_thread():
         return work(task)
 
 
-def _on_threads(work: Callable[[T], R], tasks: Sequence[T], most: int) -> Generator[R, None, None]:
+def _on_threads[T, R](
+    work: Callable[[T], R], tasks: Sequence[T], most: int
+) -> Generator[R, None, None]:
     pool = ThreadPoolExecutor(min(most, os.cpu_count() or 1))
     try:
         yield from pool.map(work, tasks)
@@ -116,7 +116,7 @@ def _on_threads(work: Callable[[T], R], tasks: Sequence[T], most: int) -> Genera
         pool.shutdown(cancel_futures=True)
 
 
-def _on_ray(
+def _on_ray[T, R](
     work: Callable[[T], R],
     tasks: Sequence[T],
     reads: Sequence[Location],

@@ -90,7 +90,8 @@ def test_the_launcher_file_fits_rays_schema():
 
 def test_the_dockerfile_copies_all_that_the_wheel_needs(tmp_path):
     text = (INFRA / "Dockerfile").read_text()
-    assert f"FROM rayproject/ray:{PINNED['ray']}-py311" in text
+    python = (ROOT / ".python-version").read_text().strip().replace(".", "")
+    assert f"FROM rayproject/ray:{PINNED['ray']}-py{python}" in text
     assert f"-t {IMAGE}" in text
     for *sources, target in map(str.split, re.findall(r"^COPY --chown=ray (.*)", text, re.M)):
         for source in (ROOT / name for name in sources):

@@ -5,11 +5,14 @@ Import its modules only after `wants_gpu_kernels`: a CPU build of torch comes wi
 
 import importlib.util
 import shutil
+import sysconfig
+from pathlib import Path
 
 from torch import Tensor
 
-# Triton builds its launcher with a C compiler, which slim images leave out.
-HAS_TRITON = bool(importlib.util.find_spec("triton") and shutil.which("gcc"))
+# Triton builds its launcher with a C compiler and Python's headers, which slim images leave out.
+_HAS_HEADERS = Path(sysconfig.get_path("include"), "Python.h").is_file()
+HAS_TRITON = bool(importlib.util.find_spec("triton") and shutil.which("gcc") and _HAS_HEADERS)
 _LEAST_VALUES = 1 << 18  # Less is quick anyway, so small models never wait for a compiler.
 _MOST_VALUES = 1 << 30  # Offsets have 32 bits.
 
