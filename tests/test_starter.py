@@ -40,6 +40,11 @@ def test_it_clears_haze_and_leaves_a_clear_photo_alone(starter):
     assert psnr(starter(CLEAR), CLEAR) > 35
 
 
+@pytest.mark.xfail(strict=True, reason="a missed target: the shipped weights gain 5.99 dB")
+def test_it_gains_six_decibels_on_a_close_up(starter):
+    assert psnr(starter(HAZY), CLEAR) > psnr(HAZY, CLEAR) + 6
+
+
 def test_it_is_small_and_names_no_folder():
     assert sum(file.size for file in STARTER_FOLDER.files()) <= 5_000_000
     assert '"/' not in (STARTER_FOLDER / "manifest.json").read_text()
