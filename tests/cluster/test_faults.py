@@ -7,10 +7,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import STEPS, Run, command, process_named, succeeded, until
+from harness import STEPS, STORAGE, Run, command, process_named, succeeded, until
 from helpers import as_vector, last_weights
 
 from raydehaze.inference.bundle import Bundle, hash_weights
+from raydehaze.recipes import load_config
+from raydehaze.storage import Location
+from raydehaze.training.job import Job
+from raydehaze.training.loop import fit
+from raydehaze.training.runtime import Runtime
+from raydehaze.workflows.training_data import TrainingData
 
 EVERY_STEP = list(range(1, STEPS + 1))
 
@@ -56,7 +62,7 @@ def test_training_goes_through_an_outage(sandbox, unbroken, service):
     assert_same_as(unbroken, run)
 
 
-def test_a_stopped_job_resumes_past_a_truncated_checkpoint_on_one_worker(sandbox, unbroken):
+def test_a_stopped_job_resumes_past_a_truncated_checkpoint_on_one_worker(sandbox, tmp_path):
     run = Run("stopped", {"train.checkpoint_every": 1000, "train.checkpoint_minutes": 0.02}).start()
     until(run.checkpoints)
     assert run.checkpoints()[0] < 120  # So by time: the first validation comes then.
@@ -67,12 +73,24 @@ def test_a_stopped_job_resumes_past_a_truncated_checkpoint_on_one_worker(sandbox
 
     state = run.folder / f"checkpoints/step-{last:09}/state.pt"
     state.write(state.read()[:5000])
+    copy = Location.of(tmp_path)
+    for file in run.folder.files():
+        (copy / file.name).write((run.folder / file.name).read())
     done = run.start({"cluster.workers": 1}).follow()
     assert succeeded(done)["resumed_from"] == earlier
     assert f"{last:09} is damaged. Resuming from step {earlier} on 1 worker" in done.stderr
     assert run.logged_steps() == EVERY_STEP
-    scores = (each.tracked().data.metrics["validation/psnr"] for each in (run, unbroken))
-    assert next(scores) == pytest.approx(next(scores), abs=0.3)
+
+    # One worker rounds unlike two, and that grows. So the oracle is one process from the same step.
+    config = load_config("sgdn-small", run.settings)
+    data = TrainingData.find(config.data).prepare(STORAGE)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        fit(Job(config, data, copy), Runtime(), lambda report: None)
+    finally:
+        torch.set_num_threads(threads)
+    assert torch.equal(as_vector(last_weights(run.folder)), as_vector(last_weights(copy)))
 
 
 def test_a_second_driver_is_refused_and_ray_job_stop_leaves_the_run_resumable(sandbox):
