@@ -36,4 +36,4 @@ bench-gpu:
 	PYTHONPATH=.:$$PYTHONPATH python3 benchmarks/gpu.py $(ARGS)
 
 reference: setup
-	$(BIN)/python -m raydehaze.recipes.reference > docs/config-keys.md
+	$(BIN)/python -m raydehaze.cli.reference > docs/config-keys.md

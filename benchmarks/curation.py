@@ -13,7 +13,7 @@ from scipy import ndimage
 from raydehaze.config.weather import Weather
 from raydehaze.imaging.files import Pixels, encode
 from raydehaze.imaging.scattering import Haze, add_haze
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 from raydehaze.workflows.curate import curate
 
 MARGIN, OBJECT = 20, (48, 24)  # About a walker in an 800x600 view.

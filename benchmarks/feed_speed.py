@@ -15,14 +15,14 @@ from PIL import Image
 from rows import at_least
 
 from raydehaze.cluster import session
-from raydehaze.cluster.feed import node_cache, stream_batches
+from raydehaze.cluster.data import node_cache, stream_batches
 from raydehaze.cluster.scope import cluster_scope
 from raydehaze.data.dataset import DatasetRef, open_dataset
 from raydehaze.data.feed import Feed
 from raydehaze.data.mixture import Mixture
 from raydehaze.data.plan import choose_pair
-from raydehaze.recipes import load_config
-from raydehaze.storage import Location
+from raydehaze.networks.configs import load_config
+from raydehaze.storage.location import Location
 from raydehaze.workflows.prepare import prepare
 
 CROP, BATCH, SECONDS = 256, 16, 8

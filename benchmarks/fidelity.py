@@ -10,7 +10,7 @@ import raydehaze
 from raydehaze.data.loading import read_match
 from raydehaze.data.sources import scan
 from raydehaze.evaluation.metrics import psnr
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 
 def main() -> bool:

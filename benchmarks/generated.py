@@ -10,7 +10,7 @@ from raydehaze.config.weather import Weather
 from raydehaze.data.sources import scan
 from raydehaze.imaging.files import Pixels, decode, encode
 from raydehaze.imaging.scattering import Haze, add_haze
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 
 def clear_photos(pairs: str) -> list[Pixels]:

@@ -17,9 +17,9 @@ from rows import HEADER, at_least, at_most
 from timing import Work, race
 
 from raydehaze.inference.dehazer import Dehazer
-from raydehaze.models.sgdn.network import Sgdn
-from raydehaze.recipes import load_config
-from raydehaze.storage import Location
+from raydehaze.networks.configs import load_config
+from raydehaze.networks.sgdn.model import Sgdn
+from raydehaze.storage.location import Location
 
 COMPUTE, BATCH = sgdn_speed.COMPUTE, 4
 TRAINED = {"sgdn": {}, "harmo-fast": {"model.depth": False}}  # The depth stages need Ray.

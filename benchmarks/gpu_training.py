@@ -23,13 +23,13 @@ from raydehaze.data.sources import scan
 from raydehaze.evaluation.metrics import mean_scores, score
 from raydehaze.inference.bundle import Bundle, copy_bundle
 from raydehaze.inference.compute import Compute
-from raydehaze.recipes import RECIPES, load_config
-from raydehaze.storage import Location
+from raydehaze.loading import load_dehazer
+from raydehaze.networks.configs import RECIPES, load_config
+from raydehaze.runs.training_data import TrainingData
+from raydehaze.storage.location import Location
 from raydehaze.training.job import Job, Outcome, Report
 from raydehaze.training.loop import fit
 from raydehaze.training.runtime import Runtime
-from raydehaze.workflows.models import load_dehazer
-from raydehaze.workflows.training_data import TrainingData
 
 READERS = 4  # As many as Ray Data gives a worker.
 

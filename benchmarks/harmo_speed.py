@@ -18,10 +18,10 @@ from timing import Work, race
 from raydehaze.imaging.tensors import to_tensor
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
-from raydehaze.models.base import Model
-from raydehaze.models.depth import DepthEstimator, EstimatorArchitecture
-from raydehaze.recipes import load_config
-from raydehaze.recipes.diffusion import DiffusionRecipe
+from raydehaze.inference.model import Model
+from raydehaze.networks.configs import load_config
+from raydehaze.networks.depth.model import DepthEstimator, EstimatorArchitecture
+from raydehaze.networks.harmo.recipe import HarmoRecipe
 
 COMPUTE = Compute.choose()
 HAZY = np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)
@@ -31,7 +31,7 @@ def build(preset: str) -> Model:
     config = load_config(preset)
     small = json.dumps(transformers.DepthAnythingConfig().to_dict())  # Its default size.
     estimator = DepthEstimator(EstimatorArchitecture(config.depth.size, 14, small))
-    recipe = DiffusionRecipe(config, {"estimator": estimator})
+    recipe = HarmoRecipe(config, {"estimator": estimator})
     return recipe.assemble(recipe.network)
 
 

@@ -13,7 +13,7 @@ from timing import PROGRAM, seconds_of
 import raydehaze
 from raydehaze.imaging.files import encode
 from raydehaze.imaging.resize import resize
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 from raydehaze.tracking.store import as_global_store
 
 

@@ -9,7 +9,7 @@ from rows import at_most
 from timing import PROGRAM, watch
 
 from raydehaze.imaging.files import Pixels, decode, encode
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 WIDTH, HEIGHT = 5456, 3632
 

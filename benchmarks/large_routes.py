@@ -17,7 +17,7 @@ from raydehaze.data.dataset import Dataset, DatasetRef
 from raydehaze.evaluation.metrics import mean_scores, score
 from raydehaze.imaging.files import Pixels
 from raydehaze.inference.dehazer import MOST_NETWORK_PIXELS, SHRUNKEN_PIXELS, Dehazer
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 LARGE_PIXELS, MARGIN = 5456 * 3632, 16
 

@@ -16,7 +16,7 @@ from raydehaze.data.sources import scan
 from raydehaze.evaluation.fade import fade
 from raydehaze.evaluation.metrics import ssim
 from raydehaze.imaging.files import Pixels
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 
 def peer_ssim(hazy: Pixels, clear: Pixels) -> float:

@@ -12,7 +12,7 @@ from rows import at_most
 from timing import PROGRAM, watch
 
 from raydehaze.data.pairing import pair_files
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 SIZE = (620, 460)
 

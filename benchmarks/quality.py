@@ -12,7 +12,7 @@ import raydehaze
 from raydehaze.data.sources import list_images
 from raydehaze.evaluation.harm import unchanged
 from raydehaze.imaging.files import decode
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 QUICK_MINUTES = 0.85
 # The preset, whether it gets the photos, its minutes, and its three targets in dB.

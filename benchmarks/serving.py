@@ -21,7 +21,7 @@ from PIL import Image
 import raydehaze
 from raydehaze.data.sources import list_images
 from raydehaze.imaging.files import Pixels, decode
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 from raydehaze.tracking.store import tracking_uri
 
 REQUESTS, CLIENTS = 200, 4

@@ -21,9 +21,9 @@ from raydehaze.imaging.tensors import pad_to_multiple, to_tensor
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
 from raydehaze.inference.memory import reusing_freed_memory
-from raydehaze.models.sgdn.network import Sgdn
-from raydehaze.recipes import load_config
-from raydehaze.recipes.supervised import SupervisedRecipe
+from raydehaze.networks.configs import load_config
+from raydehaze.networks.sgdn.model import Sgdn
+from raydehaze.networks.sgdn.recipe import SgdnRecipe
 from raydehaze.training.learner import Learner
 from raydehaze.training.runtime import Runtime
 
@@ -48,7 +48,7 @@ def our_inference(width: int, height: int) -> Work:
 
 def our_step(batch: int, preset: str = "sgdn") -> Work:
     config = load_config(preset, {"train.batch_size": batch})
-    learner = Learner(SupervisedRecipe(config, {}), config.train, Runtime(COMPUTE.device))
+    learner = Learner(SgdnRecipe(config, {}), config.train, Runtime(COMPUTE.device))
     _AS_IN_THE_LOOP.enter_context(reusing_freed_memory())
     return partial(learner.step, random_batch(batch, config.data.crop), 0, 0.1)
 
@@ -66,7 +66,7 @@ def peer_inference(peer: str | None, width: int, height: int) -> Work:
 def peer_step(peer: str | None, batch: int) -> Work:
     config, network, pixels = load_config("sgdn"), _peer_network(peer), random_batch(batch)
     optimiser = torch.optim.AdamW(network.parameters(), config.train.lr, weight_decay=0)
-    recipe = SupervisedRecipe(config, {})
+    recipe = SgdnRecipe(config, {})
     torch.backends.cudnn.benchmark = True
     images = {k: to_tensor(pixels[k], COMPUTE.device).contiguous() for k in ("hazy", "clear")}
 

@@ -14,7 +14,7 @@ from timing import Work, seconds_of
 from raydehaze.data.sources import list_images
 from raydehaze.data.tiles import Window, decode_tiles, encode_tiles
 from raydehaze.imaging.files import Pixels, decode
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 CROP = Window(100, 150, 256, 256)
 

@@ -8,8 +8,8 @@ from raydehaze.config.schema import DataConfig
 from raydehaze.data.dataset import Dataset, DatasetRef
 from raydehaze.data.plan import choose_view
 from raydehaze.data.tiles import decode_tiles, encode_tiles
-from raydehaze.recipes import RECIPES, load_config
-from raydehaze.storage import Location
+from raydehaze.networks.configs import RECIPES, load_config
+from raydehaze.storage.location import Location
 
 SAMPLES, BATCH_A_GPU = 50, 4
 

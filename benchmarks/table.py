@@ -12,7 +12,7 @@ from timing import fresh_home
 
 from raydehaze.data.sources import scan
 from raydehaze.inference.compute import Compute
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 from raydehaze.workflows.photos import photos
 from raydehaze.workflows.synthesize import synthesize
 

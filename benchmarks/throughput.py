@@ -12,7 +12,7 @@ from sandbox import BUCKET, Sandbox
 from sgdn_speed import our_step
 from timing import Work, fresh_home, race, verb
 
-from raydehaze.recipes import load_config
+from raydehaze.networks.configs import load_config
 from raydehaze.tracking.store import open_client
 
 PRESET, WARM_UP_STEPS, STEPS = "sgdn-small", 100, 440

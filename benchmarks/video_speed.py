@@ -13,8 +13,8 @@ from timing import PROGRAM, watch
 import raydehaze
 from raydehaze.imaging.files import Pixels, decode
 from raydehaze.imaging.resize import resize
-from raydehaze.inference.steady import SteadyDehazer
-from raydehaze.storage import Location
+from raydehaze.inference.temporal import TemporalDehazer
+from raydehaze.storage.location import Location
 
 WIDTH, HEIGHT, SHORT, BLOCK = 1920, 1080, 60, 40
 
@@ -75,7 +75,7 @@ def main() -> None:
         alone = raydehaze.load(arguments.model)
         for name, pan in (("still", 0), ("panning", 4)):
             clip = write_clip(f"{scratch}/in.mp4", frames(photo, SHORT, pan), 1)
-            steady, apart = (flicker(each, clip, pan) for each in (SteadyDehazer(alone), alone))
+            steady, apart = (flicker(each, clip, pan) for each in (TemporalDehazer(alone), alone))
             label = f"Flicker, {name}: {steady:.2f} levels against {apart:.2f} frame by frame"
             met.append(at_most(label, steady / apart, 1, "x"))
     sys.exit(not all(met))

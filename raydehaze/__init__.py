@@ -25,6 +25,6 @@ def load(
     The result is a callable that takes images, paths, arrays, tensors or lists, and answers in
     kind. A `strength` of 0 gives the input, and 1 the model's result.
     """
-    from raydehaze.workflows.models import load_dehazer  # Keeps torch out of `--help`.
+    from raydehaze.loading import load_dehazer  # Keeps torch out of `--help`.
 
     return load_dehazer(os.fspath(model), device, precision, realtime, strength)

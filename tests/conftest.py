@@ -11,8 +11,8 @@ from moto.server import ThreadedMotoServer
 from raydehaze.cluster import session
 from raydehaze.cluster.scope import cluster_scope
 from raydehaze.data.dataset import DatasetRef
-from raydehaze.models.affine.convnext import VARIANTS, ConvNext
-from raydehaze.storage import Location
+from raydehaze.networks.affine.convnext import VARIANTS, ConvNext
+from raydehaze.storage.location import Location
 from raydehaze.workflows.prepare import prepare
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # Read when the test modules import transformers.

@@ -10,7 +10,7 @@ from raydehaze.data.mixture import Mixture
 from raydehaze.imaging.files import decode, encode
 from raydehaze.imaging.resize import resize
 from raydehaze.imaging.scattering import Haze, add_haze
-from raydehaze.recipes import RECIPES, load_config
+from raydehaze.networks.configs import RECIPES, load_config
 from raydehaze.training.checkpoints import Checkpoints
 
 SIZES = [(48, 64), (70, 45), (24, 40)]

@@ -8,8 +8,8 @@ from helpers import TINY_RUN, as_vector, hazed, photo, random_batch, tiny_affine
 
 import raydehaze
 from raydehaze.errors import UserError
-from raydehaze.models import contrast
-from raydehaze.recipes.affine import AffineRecipe
+from raydehaze.layers import contrast
+from raydehaze.networks.affine.recipe import AffineRecipe
 from raydehaze.training.learner import Learner
 from raydehaze.training.runtime import Runtime
 from raydehaze.workflows.train import train

@@ -3,9 +3,9 @@ import threading
 import pytest
 import torch
 
-from raydehaze.claim import Claim
 from raydehaze.errors import RunError, UserError
-from raydehaze.storage import Location
+from raydehaze.storage.lease import Lease
+from raydehaze.storage.location import Location
 from raydehaze.training.checkpoints import Checkpoints, Position
 
 
@@ -86,7 +86,7 @@ def test_a_stalled_upload_holds_up_nothing_and_only_the_newest_waits(run, monkey
 
 def test_a_succeeded_drivers_workers_store_nothing(run):
     (run / "drivers/2-successor").write(b"")
-    save(checkpoints := Checkpoints(run, Claim(run / "drivers", 1)), 3)
+    save(checkpoints := Checkpoints(run, Lease(run / "drivers", 1)), 3)
     with pytest.raises(RunError, match="taken over"):
         checkpoints.close()
     assert Checkpoints(run).restore().position.step == 2

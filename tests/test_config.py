@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 
+from raydehaze.cli.reference import reference
 from raydehaze.config.files import parse_overrides, shipped
 from raydehaze.errors import UserError
-from raydehaze.recipes import load_config
-from raydehaze.recipes.reference import reference
-from raydehaze.storage import Location
-from raydehaze.workflows.run_record import RunRecord, identity
+from raydehaze.networks.configs import load_config
+from raydehaze.runs.identity import RunRecord, identity
+from raydehaze.storage.location import Location
 
 
 def typed(*overrides, name="sgdn"):

@@ -29,10 +29,10 @@ from raydehaze.imaging.tensors import to_tensor
 from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
-from raydehaze.inference.steady import SteadyDehazer
-from raydehaze.models.depth import DepthEstimator, EstimatorArchitecture
-from raydehaze.recipes.depth import estimator_config
-from raydehaze.storage import Location
+from raydehaze.inference.temporal import TemporalDehazer
+from raydehaze.networks.depth.model import DepthEstimator, EstimatorArchitecture
+from raydehaze.networks.depth.recipe import estimator_config
+from raydehaze.storage.location import Location
 from raydehaze.training.learner import Learner
 from raydehaze.training.runtime import Runtime
 
@@ -77,7 +77,7 @@ def test_trained_on_a_gpu_it_gives_the_same_picture_on_a_cpu(network, compiled, 
     learner = learner_of(network, "cuda", {"train.precision": "auto", "train.compile": compiled})
     losses = [learner.step(random_batch(), step, 0.1)["loss/total"] for step in range(10)]
     assert losses[-1] < losses[0]
-    model = learner.recipe.assemble(learner.average)
+    model = learner.recipe.assemble(learner.ema)
     Bundle(NETWORKS[network]({}).network, model).save(Location.of(tmp_path))
     on_gpu = raydehaze.load(tmp_path, device="cuda")
     on_cpu = raydehaze.load(tmp_path, device="cpu", precision="fp32")
@@ -163,7 +163,7 @@ def test_every_route_gives_the_cpus_picture(model):
     hazy = hazed(real_photo("coffee.png"))
     on_gpu = raydehaze.load(model, device="cuda")
     expected = raydehaze.load(model, device="cpu", precision="fp32")(hazy)
-    steady, floats = SteadyDehazer(on_gpu), on_gpu(to_tensor(hazy, "cuda"))
+    steady, floats = TemporalDehazer(on_gpu), on_gpu(to_tensor(hazy, "cuda"))
     assert floats.is_cuda
     results = [on_gpu(hazy), *(steady(hazy) for _ in range(5))]
     assert min(psnr(result, expected) for result in results) > 48

@@ -5,10 +5,10 @@ import copy
 import pytest
 import torch
 
-from raydehaze.models.channels import ChannelNorm
-from raydehaze.models.depthwise import DepthwiseConv
-from raydehaze.models.harmo.modules import ActivatedNorm
-from raydehaze.models.kernels import HAS_TRITON, wants_gpu_kernels
+from raydehaze.layers.channels import ChannelNorm
+from raydehaze.layers.depthwise import DepthwiseConv
+from raydehaze.layers.kernels import HAS_TRITON, wants_gpu_kernels
+from raydehaze.networks.harmo.modules import ActivatedNorm
 
 pytestmark = pytest.mark.skipif(
     not (torch.cuda.is_available() and HAS_TRITON), reason="needs a GPU and Triton"

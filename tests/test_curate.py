@@ -13,7 +13,7 @@ from raydehaze.data.sources import scan
 from raydehaze.data.timestamps import camera_of, time_in_name
 from raydehaze.imaging.alignment import find_shift
 from raydehaze.imaging.resize import resize
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 from raydehaze.workflows.curate import curate
 
 SHIFTS = {"0800": (0, 0), "0830": (3.4, -6.6), "0900": (-9, 2.5)}

@@ -22,12 +22,12 @@ from raydehaze.imaging.tensors import quantise, to_tensor
 from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
-from raydehaze.models.depth import load_pretrained
-from raydehaze.storage import Location
+from raydehaze.networks.depth.model import load_pretrained
+from raydehaze.networks.harmo.stages import DepthPipeline
+from raydehaze.storage.location import Location
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import as_global_store, open_client
 from raydehaze.training.job import Job
-from raydehaze.workflows.depth import DepthPipeline
 from raydehaze.workflows.train import train
 
 pytestmark = pytest.mark.usefixtures("cluster")

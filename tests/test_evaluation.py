@@ -15,8 +15,8 @@ from skimage.color import rgb2ycbcr
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import raydehaze
-from raydehaze.data.companions import match_companions
 from raydehaze.data.mixture import Mixture
+from raydehaze.data.sidecars import match_companions
 from raydehaze.errors import UserError
 from raydehaze.evaluation.boxes import Box, average_precisions
 from raydehaze.evaluation.comparison import paired_interval
@@ -25,12 +25,12 @@ from raydehaze.evaluation.protocols import Protocol
 from raydehaze.imaging.files import decode
 from raydehaze.imaging.resize import resize
 from raydehaze.inference.bundle import Bundle
-from raydehaze.storage import Location
+from raydehaze.pipeline.spec import load_pipeline
+from raydehaze.storage.location import Location
 from raydehaze.training.job import Job
 from raydehaze.training.loop import fit
 from raydehaze.training.runtime import Runtime
 from raydehaze.workflows.evaluate import evaluate
-from raydehaze.workflows.pipeline import load_pipeline
 
 GAUSSIAN = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 255}
 HOSTILE = "=1+1<img src=x onerror=alert(1)>"

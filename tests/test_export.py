@@ -15,8 +15,8 @@ import raydehaze
 from raydehaze.errors import RunError, UserError
 from raydehaze.evaluation.metrics import psnr
 from raydehaze.inference.bundle import Bundle
-from raydehaze.models.sgdn import fourier
-from raydehaze.storage import Location
+from raydehaze.networks.sgdn import fourier
+from raydehaze.storage.location import Location
 from raydehaze.workflows.export import export
 
 

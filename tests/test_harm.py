@@ -7,7 +7,7 @@ import raydehaze
 from raydehaze.evaluation.comparison import winners
 from raydehaze.evaluation.harm import against_input, exposure_scores, why_worse_than_input
 from raydehaze.evaluation.metrics import mean_scores
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 from raydehaze.workflows.evaluate import evaluate
 
 

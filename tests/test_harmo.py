@@ -9,9 +9,9 @@ from raydehaze.errors import UserError
 from raydehaze.imaging.depth import depth_error, depth_from_pair, stretch
 from raydehaze.imaging.tensors import to_tensor
 from raydehaze.inference.bundle import Bundle
-from raydehaze.models.harmo.modules import SpatialFusion
-from raydehaze.recipes import load_config
-from raydehaze.storage import Location
+from raydehaze.networks.configs import load_config
+from raydehaze.networks.harmo.modules import SpatialFusion
+from raydehaze.storage.location import Location
 from raydehaze.training.learner import Learner
 from raydehaze.training.runtime import Runtime
 from raydehaze.workflows.inspect import inspect

@@ -15,8 +15,8 @@ from raydehaze.imaging.files import decode
 from raydehaze.inference import dehazer
 from raydehaze.inference.bundle import Bundle, hash_weights
 from raydehaze.inference.compute import Compute
-from raydehaze.models.base import Model
-from raydehaze.storage import Location
+from raydehaze.inference.model import Model
+from raydehaze.storage.location import Location
 from raydehaze.workflows.dehaze import dehaze
 from raydehaze.workflows.evaluate import evaluate
 

@@ -12,7 +12,7 @@ from raydehaze.data.dataset import Dataset, DatasetRef
 from raydehaze.data.sources import scan
 from raydehaze.errors import UserError
 from raydehaze.imaging.files import decode, decode_map, encode
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 from raydehaze.workflows.prepare import prepare
 
 NTIRE = "# O-HAZY NTIRE 2018"

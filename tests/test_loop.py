@@ -19,7 +19,8 @@ from raydehaze.data.sources import scan_photos
 from raydehaze.errors import RunError, UserError
 from raydehaze.evaluation.metrics import mean_scores, score
 from raydehaze.inference.bundle import Bundle
-from raydehaze.storage import Location
+from raydehaze.runs.datasets import ensure_prepared
+from raydehaze.storage.location import Location
 from raydehaze.training import threads
 from raydehaze.training.checkpoints import Checkpoints
 from raydehaze.training.job import Job
@@ -28,7 +29,6 @@ from raydehaze.training.loop import build_recipe, fit
 from raydehaze.training.muon import Muon
 from raydehaze.training.runtime import Runtime
 from raydehaze.training.schedule import learning_rate
-from raydehaze.workflows.prepare import ensure_prepared
 
 
 class KilledError(Exception):

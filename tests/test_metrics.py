@@ -11,8 +11,8 @@ from raydehaze.evaluation.fade import fade
 from raydehaze.evaluation.metrics import mean_scores, psnr, score, ssim
 from raydehaze.evaluation.niqe import niqe
 from raydehaze.imaging.files import decode
-from raydehaze.recipes.image_losses import ImageLoss
-from raydehaze.storage import Location
+from raydehaze.networks.losses import ImageLoss
+from raydehaze.storage.location import Location
 
 
 @pytest.mark.parametrize("size", [(11, 11), (37, 53), (500, 700)])

@@ -14,9 +14,9 @@ from raydehaze.data.feed import Feed
 from raydehaze.data.plan import choose_stream
 from raydehaze.data.samples import plan_sample
 from raydehaze.errors import UserError
-from raydehaze.recipes import load_config
-from raydehaze.storage import Location
-from raydehaze.workflows.training_data import TrainingData
+from raydehaze.networks.configs import load_config
+from raydehaze.runs.training_data import TrainingData
+from raydehaze.storage.location import Location
 
 weights = st.lists(st.floats(0.01, 10), min_size=1, max_size=6)
 

@@ -5,9 +5,9 @@ from helpers import photo, write_image, write_pairs
 
 from raydehaze.config.files import parse_overrides
 from raydehaze.errors import UserError
-from raydehaze.storage import Location
+from raydehaze.pipeline.spec import load_pipeline
+from raydehaze.storage.location import Location
 from raydehaze.workflows import run as runner
-from raydehaze.workflows.pipeline import load_pipeline
 from raydehaze.workflows.run import run
 
 COPY_AND_SCORE = """

@@ -11,7 +11,7 @@ from raydehaze.config.schema import DataConfig
 from raydehaze.data.feed import prefetch
 from raydehaze.data.jitter import jitter
 from raydehaze.data.plan import choose_pair, choose_view, rank_samples
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -15,7 +15,7 @@ from raydehaze.data.tiles import Window
 from raydehaze.errors import UserError
 from raydehaze.imaging.files import decode
 from raydehaze.imaging.resize import resize
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 from raydehaze.workflows.inspect import inspect
 from raydehaze.workflows.prepare import prepare
 

@@ -22,9 +22,9 @@ from raydehaze.imaging.appearance import Appearance
 from raydehaze.imaging.files import decode, encode
 from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.requests import answer
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 from raydehaze.tracking.aliases import Alias
-from raydehaze.tracking.outbox import Outbox
+from raydehaze.tracking.buffered import BufferedLogger
 from raydehaze.tracking.registry import register
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import as_global_store, open_client
@@ -220,7 +220,7 @@ def test_the_outbox_waits_out_a_proxys_error_and_passes_over_a_refusal():
         response.status_code = 413
         response.raise_for_status()
 
-    outbox = Outbox(lambda: None)
+    outbox = BufferedLogger(lambda: None)
     for send in (flaky, refused, too_large, lambda: sent.append("last")):
         outbox.post(send)
     assert (outbox.flush(30), sent) == (True, ["late", "last"])

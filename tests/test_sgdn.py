@@ -4,12 +4,12 @@ import torch
 from helpers import seeded_recipe, tiny_config
 from torch.nn import functional
 
-from raydehaze.models.depthwise import DepthwiseConv
-from raydehaze.models.sgdn import blocks
-from raydehaze.models.sgdn.blocks import SelectiveKernelAttention
-from raydehaze.models.sgdn.bridge import CrossAttention, enhance_colour
-from raydehaze.models.sgdn.network import Sgdn
-from raydehaze.models.sgdn.phase import PhaseIntegration, from_polar, to_polar
+from raydehaze.layers.depthwise import DepthwiseConv
+from raydehaze.networks.sgdn import blocks
+from raydehaze.networks.sgdn.blocks import SelectiveKernelAttention
+from raydehaze.networks.sgdn.bridge import CrossAttention, enhance_colour
+from raydehaze.networks.sgdn.model import Sgdn
+from raydehaze.networks.sgdn.phase import PhaseIntegration, from_polar, to_polar
 from raydehaze.training.learner import Learner
 from raydehaze.training.runtime import Runtime
 from raydehaze.workflows.inspect import inspect

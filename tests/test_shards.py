@@ -13,7 +13,7 @@ from raydehaze.data.loading import read_match
 from raydehaze.data.sources import scan
 from raydehaze.data.tiles import Window, decode_tiles, encode_tiles
 from raydehaze.errors import UserError
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 
 @given(st.integers(1, 200), st.integers(1, 200), st.sampled_from([1, 3]), st.data())

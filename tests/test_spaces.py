@@ -1,19 +1,19 @@
 import pytest
 import ray
 
-from raydehaze.cluster.study import importances
 from raydehaze.config.files import parse_overrides
 from raydehaze.config.space import read_space
 from raydehaze.errors import UserError
-from raydehaze.training.trial import Trial, best_trial, pareto_front
-from raydehaze.workflows.search_subject import subject_of
+from raydehaze.search.objective import objective_of
+from raydehaze.search.study import importances
+from raydehaze.search.trial import Trial, best_trial, pareto_front
 from raydehaze.workflows.tune import tune
 
 
-def explore(subject, count, score=lambda params: 1.0):
-    trials = [Trial(0, subject.base_params(), "complete", [(1, score(subject.base_params()))])]
+def explore(objective, count, score=lambda params: 1.0):
+    trials = [Trial(0, objective.base_params(), "complete", [(1, score(objective.base_params()))])]
     while len(trials) < count:
-        params = subject.propose(trials)
+        params = objective.propose(trials)
         if params is None:
             break
         trials.append(Trial(len(trials), params, "complete", [(1, score(params))]))
@@ -22,21 +22,21 @@ def explore(subject, count, score=lambda params: 1.0):
 
 def written_subject(tmp_path, space):
     (path := tmp_path / "space.yaml").write_text(f"base: sgdn-small\nspace: {space}")
-    return subject_of(read_space(str(path), {}))
+    return objective_of(read_space(str(path), {}))
 
 
 def test_overrides_reach_the_base_and_the_search():
     overrides = parse_overrides(["base=sgdn", "train.minutes=3", "search.trials=7", "loss.ssim=1"])
-    subject = subject_of(read_space("sgdn-losses", overrides))
-    base = subject.base
+    objective = objective_of(read_space("sgdn-losses", overrides))
+    base = objective.base
     assert (base.model.width, base.train.minutes, base.train.steps) == (32, 3, None)
-    assert (subject.space.search.trials, base.run.register) == (7, None)
-    assert subject.config(subject.base_params()) == base
-    assert subject.base_params()["loss.ssim"] == 1
+    assert (objective.space.search.trials, base.run.register) == (7, None)
+    assert objective.config(objective.base_params()) == base
+    assert objective.base_params()["loss.ssim"] == 1
 
 
 def test_conditions_decide_which_keys_a_trial_has():
-    trials = explore(subject_of(read_space("harmo-schedule", {})), 25)
+    trials = explore(objective_of(read_space("harmo-schedule", {})), 25)
     for params in (trial.params for trial in trials):
         cosine = params["diffusion.schedule"] == "cosine"
         assert ("diffusion.cosine_end" in params, "diffusion.beta_end" in params) == (
@@ -49,12 +49,12 @@ def test_conditions_decide_which_keys_a_trial_has():
 
 
 def test_the_search_learns_from_its_history_and_finds_what_matters(tmp_path):
-    subject = written_subject(
+    objective = written_subject(
         tmp_path, "{loss: {ssim: {low: 0, high: 10}, fourier: {low: 0, high: 1}}}"
     )
-    trials = explore(subject, 40, lambda params: -abs(params["loss.ssim"] - 8))
+    trials = explore(objective, 40, lambda params: -abs(params["loss.ssim"] - 8))
     assert sum(abs(trial.params["loss.ssim"] - 8) < 1.5 for trial in trials[20:]) >= 12
-    found = importances(subject.dimensions, trials)
+    found = importances(objective.dimensions, trials)
     assert found["loss.ssim"] > 2 * found["loss.fourier"]
 
 

@@ -14,13 +14,13 @@ import raydehaze
 from raydehaze.errors import UserError
 from raydehaze.evaluation.metrics import psnr
 from raydehaze.imaging.tensors import quantise, to_tensor
-from raydehaze.recipes import load_config
-from raydehaze.storage import Location
+from raydehaze.loading import STARTER_FOLDER
+from raydehaze.networks.configs import load_config
+from raydehaze.storage.location import Location
 from raydehaze.training.job import Job
 from raydehaze.training.loop import build_recipe
 from raydehaze.workflows.dehaze import dehaze
 from raydehaze.workflows.evaluate import evaluate
-from raydehaze.workflows.models import STARTER_FOLDER
 
 CLEAR = real_photo("coffee.png")
 HAZY = hazed(CLEAR)

@@ -4,7 +4,7 @@ import pytest
 from moto import settings as moto_settings
 
 from raydehaze.errors import UserError
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 
 @pytest.fixture(params=["local", "s3"])

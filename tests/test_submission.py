@@ -5,14 +5,14 @@ from typer.main import get_group
 
 from raydehaze.cli.app import app
 from raydehaze.cli.checks import check_command
+from raydehaze.cluster.job_package import JobPackage
 from raydehaze.config.files import JOB_FOLDER
 from raydehaze.errors import UserError
-from raydehaze.recipes import load_config
-from raydehaze.storage import Location
+from raydehaze.networks.configs import load_config
+from raydehaze.pipeline.spec import load_pipeline
+from raydehaze.storage.location import Location
 from raydehaze.tracking.store import open_client
 from raydehaze.workflows.init import init
-from raydehaze.workflows.pipeline import load_pipeline
-from raydehaze.workflows.shipment import Shipment
 
 
 def test_a_pipeline_travels_with_every_file_that_it_names(tmp_path, monkeypatch):
@@ -21,12 +21,12 @@ def test_a_pipeline_travels_with_every_file_that_it_names(tmp_path, monkeypatch)
     (work / "mine.yaml").write_text(f"base: {tmp_path}/mine.yml\ntrain: {{lr: 3e-5}}")
     (work / "all.yaml").write_text("stages: {a: {verb: train, config: mine.yaml}}")
     monkeypatch.chdir(tmp_path)
-    expected, shipment = load_config("work/mine.yaml"), Shipment(tmp_path / "staged")
-    packed = shipment.pack(["run", "work/all.yaml", "data.uri=s3://b/p"], "work/all.yaml")
+    expected, job_package = load_config("work/mine.yaml"), JobPackage(tmp_path / "staged")
+    packed = job_package.pack(["run", "work/all.yaml", "data.uri=s3://b/p"], "work/all.yaml")
     assert packed == ["run", "all.yaml", "data.uri=s3://b/p"]
     for file in (tmp_path / "mine.yml", *work.iterdir()):
         file.unlink()
-    monkeypatch.chdir(folder := shipment.package / JOB_FOLDER)
+    monkeypatch.chdir(folder := job_package.package / JOB_FOLDER)
     assert load_config(load_pipeline("all.yaml", {}).stages[0].arguments["config"]) == expected
     assert not any("private" in file.read_text() for file in folder.iterdir())
 
@@ -35,7 +35,7 @@ def test_a_pipeline_travels_with_every_file_that_it_names(tmp_path, monkeypatch)
 def test_a_credential_in_a_file_is_not_shipped(tmp_path, secret):
     (file := tmp_path / "mine.yaml").write_text(f"base: sgdn\nrun: {{experiment: '{secret}'}}")
     with pytest.raises(UserError, match="holds a credential"):
-        Shipment(tmp_path / "staged").pack(["train", str(file)], str(file))
+        JobPackage(tmp_path / "staged").pack(["train", str(file)], str(file))
 
 
 @pytest.mark.parametrize(

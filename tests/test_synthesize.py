@@ -8,8 +8,8 @@ from raydehaze.data.loading import read_match
 from raydehaze.data.sources import scan
 from raydehaze.errors import UserError
 from raydehaze.inference.bundle import Bundle
-from raydehaze.models.depth import DepthEstimator, EstimatorArchitecture
-from raydehaze.storage import Location
+from raydehaze.networks.depth.model import DepthEstimator, EstimatorArchitecture
+from raydehaze.storage.location import Location
 from raydehaze.workflows.synthesize import synthesize
 
 EXACT = {"noise": 0, "unevenness": 0, "linear": 0, "jpeg": 0}

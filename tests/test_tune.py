@@ -14,14 +14,14 @@ import raydehaze
 from raydehaze.config.fields import to_plain
 from raydehaze.evaluation.harm import why_useless
 from raydehaze.inference.bundle import Bundle
-from raydehaze.recipes import load_config
-from raydehaze.storage import Location
+from raydehaze.networks.configs import load_config
+from raydehaze.runs.training_data import TrainingData
+from raydehaze.storage.location import Location
 from raydehaze.tracking.store import open_client
 from raydehaze.training.job import Job
 from raydehaze.training.loop import fit
 from raydehaze.training.runtime import Runtime
 from raydehaze.workflows.evaluate import evaluate
-from raydehaze.workflows.training_data import TrainingData
 from raydehaze.workflows.tune import tune
 
 pytestmark = pytest.mark.usefixtures("cluster")

@@ -11,9 +11,9 @@ from raydehaze.evaluation.metrics import psnr
 from raydehaze.imaging.resize import resize
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
-from raydehaze.inference.steady import SteadyDehazer
-from raydehaze.models.base import Model
-from raydehaze.storage import Location
+from raydehaze.inference.model import Model
+from raydehaze.inference.temporal import TemporalDehazer
+from raydehaze.storage.location import Location
 from raydehaze.workflows.dehaze import dehaze
 
 TIMES = [0, 40, 80, 200, 240, 250, 400, 440]  # Milliseconds, unevenly apart.
@@ -98,7 +98,7 @@ class Jumpy(Model):
 @pytest.mark.parametrize("working_size", [None, 48])
 def test_drifting_exposure_adds_no_flicker_and_a_cut_starts_afresh(working_size):
     plain = Dehazer(Jumpy(None), working_size, Compute.choose("cpu", "fp32"))
-    steady, random = SteadyDehazer(plain), np.random.default_rng(0)
+    steady, random = TemporalDehazer(plain), np.random.default_rng(0)
     frames = [
         (SCENES[0] * (1 - 0.002 * n) + random.normal(0, 1, SCENES[0].shape)).astype(np.uint8)
         for n in range(30)

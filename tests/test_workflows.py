@@ -11,24 +11,24 @@ from helpers import TINY_SGDN, as_vector, last_weights, photo, tiny_config, writ
 from PIL import Image
 
 import raydehaze
-from raydehaze.cluster.feed import stream_batches
+from raydehaze.cluster import spread
+from raydehaze.cluster.data import stream_batches
 from raydehaze.data.dataset import Dataset, DatasetRef
 from raydehaze.data.feed import Feed
 from raydehaze.data.shards import read_table
 from raydehaze.errors import UserError
-from raydehaze.storage import Location
+from raydehaze.runs.training_data import TrainingData
+from raydehaze.storage.location import Location
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import open_client, tracking_uri
 from raydehaze.training.job import Job, Report
 from raydehaze.training.loop import build_recipe, fit
 from raydehaze.training.runtime import Runtime
-from raydehaze.workflows import tasks
 from raydehaze.workflows.dehaze import dehaze
 from raydehaze.workflows.evaluate import evaluate
 from raydehaze.workflows.inspect import inspect
 from raydehaze.workflows.prepare import prepare
 from raydehaze.workflows.train import train
-from raydehaze.workflows.training_data import TrainingData
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -203,7 +203,7 @@ def test_scores_and_pictures_do_not_depend_on_workers_or_batches(
 
     on_ray = outputs("ray", workers=2, batch_size=5)
     dehaze(trained["model"], f"{pairs}/hazy", str(tmp_path / "batch"), workers=2)
-    monkeypatch.setattr(tasks, "_on_cluster", lambda: False)
+    monkeypatch.setattr(spread, "_on_cluster", lambda: False)
     assert outputs("threads", batch_size=1) == on_ray
     hazy, clear = (Image.open(f"{each}/1_0.png") for each in (pairs / "hazy", tmp_path / "batch"))
     np.testing.assert_array_equal(clear, raydehaze.load(trained["model"])(hazy))

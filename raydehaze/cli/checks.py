@@ -24,12 +24,12 @@ def check_command(program: Any, command: Sequence[str]) -> str | None:
 
 def check_config(verb: str, name: str, overrides: dict[str, Any]) -> None:
     from raydehaze.config.space import read_space
-    from raydehaze.recipes import load_config
+    from raydehaze.networks.configs import load_config
 
     if verb == "train":
         load_config(name, overrides)
     elif verb == "run":
-        from raydehaze.workflows.pipeline import load_pipeline
+        from raydehaze.pipeline.spec import load_pipeline
 
         load_pipeline(name, overrides)
     elif (space := read_space(name, overrides)).base:

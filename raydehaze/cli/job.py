@@ -3,8 +3,8 @@
 import os
 
 from raydehaze.cli.app import main
+from raydehaze.cluster.job_package import SUBMITTERS_TRACKING_URI
 from raydehaze.config.files import JOB_FOLDER, PACKAGE
-from raydehaze.workflows.shipment import SUBMITTERS_TRACKING_URI
 
 if __name__ == "__main__":
     (PACKAGE / JOB_FOLDER).mkdir(exist_ok=True)

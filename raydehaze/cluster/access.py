@@ -8,7 +8,7 @@ import ray
 
 from raydehaze.cluster.session import is_embedded, live_nodes, on_node
 from raydehaze.errors import UserError
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 _ANSWER_SECONDS = 300  # A task for a node that has gone may wait for ever.
 

@@ -10,7 +10,7 @@ import ray.train
 from ray.train.backend import Backend, BackendConfig
 from ray.train.v2._internal.execution.callback import WorkerGroupCallback
 
-from raydehaze.outages import PATIENCE_SECONDS
+from raydehaze.storage.retry import PATIENCE_SECONDS
 
 _PEER_TIMEOUT = timedelta(seconds=1.5 * PATIENCE_SECONDS)  # A peer may be waiting for storage.
 

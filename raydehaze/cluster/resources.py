@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from raydehaze.cluster.growth import grow
+from raydehaze.cluster.autoscaling import grow
 from raydehaze.cluster.session import cores, is_embedded, live_nodes
 from raydehaze.config.schema import Config
 from raydehaze.config.space import SearchConfig

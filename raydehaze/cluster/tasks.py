@@ -12,7 +12,7 @@ import ray.data
 from raydehaze.cluster.resources import count_places
 from raydehaze.cluster.session import is_embedded
 from raydehaze.errors import UserError
-from raydehaze.s3 import expect_outages
+from raydehaze.storage.remote import expect_outages
 
 _MOST_BLOCKS = 10_000
 

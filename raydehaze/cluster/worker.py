@@ -8,11 +8,11 @@ from dataclasses import replace
 import torch
 from ray.train.torch import get_device
 
-from raydehaze.cluster.feed import node_cache, stream_batches
-from raydehaze.cluster.mailbox import RELAY_SECONDS, Sender
+from raydehaze.cluster.data import node_cache, stream_batches
+from raydehaze.cluster.reports import RELAY_SECONDS, Sender
 from raydehaze.cluster.resources import Workers
 from raydehaze.data.feed import Batch, Feed
-from raydehaze.s3 import expect_outages
+from raydehaze.storage.remote import expect_outages
 from raydehaze.training.job import Job, Outcome, Report, Tracker
 from raydehaze.training.loop import DivergedError, fit
 from raydehaze.training.runtime import Runtime

@@ -12,7 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from raydehaze.config.fields import Typed, flatten
 from raydehaze.errors import UserError, suggest
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 PACKAGE = Path(__file__).parents[1]
 JOB_FOLDER = "submitted"  # In a job's copy of the package. The job runs there.

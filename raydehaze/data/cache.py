@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from raydehaze.data.tiles import TILE, Window, decode_tiles
 from raydehaze.errors import UserError
 from raydehaze.imaging.files import Pixels
-from raydehaze.storage import Location, digest
+from raydehaze.storage.location import Location, digest
 
 _TILED_SHARE = 0.5  # Of an image's raw bytes, roughly.
 _LEAST_FREE_SHARE, _ENOUGH_FREE_BYTES = 0.2, 100 << 30  # Kubernetes evicts pods at 10-15%.

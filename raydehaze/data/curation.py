@@ -15,7 +15,7 @@ from raydehaze.imaging.appearance import Appearance, haze_density
 from raydehaze.imaging.files import Pixels, decode, load_image, time_taken, to_pixels
 from raydehaze.imaging.resize import shrink
 from raydehaze.imaging.scene import largest_change, sky_share
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 MOST_SKY = 2 / 3
 _LEAST_BRIGHTNESS = 45

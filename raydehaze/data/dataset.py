@@ -11,8 +11,8 @@ from raydehaze.data.store import ImageStore
 from raydehaze.data.tiles import Window
 from raydehaze.errors import UserError
 from raydehaze.imaging.files import Pixels
-from raydehaze.manifests import read_manifest
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
+from raydehaze.storage.manifest import read_manifest
 
 KIND, FORMAT = "dataset", 2  # Format 1 lacks only the optional fields of `Pair`, and the report.
 PAIRS = "pairs.parquet"

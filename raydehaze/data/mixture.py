@@ -7,7 +7,7 @@ from typing import Literal, Self
 from raydehaze.config.schema import DataConfig
 from raydehaze.data.cache import CacheSettings
 from raydehaze.data.dataset import Dataset, DatasetRef, Pair, open_dataset, read_dataset_manifest
-from raydehaze.storage import digest
+from raydehaze.storage.location import digest
 
 _LEAST_SHARE = 0.25  # Of the photos among clear images, and of the pairs' own.
 

@@ -14,8 +14,8 @@ from raydehaze.data.shard_tasks import RECEIPTS, SHARDS, ShardResult, ShardTask
 from raydehaze.data.shards import INDEX, INDEX_SCHEMA, read_table, write_table
 from raydehaze.data.sources import Source
 from raydehaze.errors import UserError, abridge
-from raydehaze.manifests import stored_kind, write_manifest
-from raydehaze.storage import MANIFEST, Location, digest
+from raydehaze.storage.location import MANIFEST, Location, digest
+from raydehaze.storage.manifest import stored_kind, write_manifest
 
 VALIDATION_SHARE = 0.1
 _SHARD_OR_RECEIPT = re.compile(rf"({SHARDS}/[0-9a-f]+|{RECEIPTS})/[0-9a-f]+\.parquet")

@@ -14,7 +14,7 @@ from raydehaze.errors import abridge
 from raydehaze.imaging.appearance import GRADES, find_likeness, grade
 from raydehaze.imaging.resize import shrink
 from raydehaze.pages import picture_uri, render_page
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 PAGE, FINDINGS = "report.html", "report.json"
 _CONCERNS = {

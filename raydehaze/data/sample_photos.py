@@ -2,7 +2,7 @@
 
 from importlib import resources
 
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 TRAINING_PHOTOS = (
     "astronaut.png",  # NASA, public domain

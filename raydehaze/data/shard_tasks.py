@@ -19,7 +19,7 @@ from raydehaze.errors import UserError
 from raydehaze.imaging.alignment import rough_shift
 from raydehaze.imaging.appearance import Appearance, haze_density, looks_swapped
 from raydehaze.imaging.files import Pixels, decode, decode_map
-from raydehaze.storage import Location, digest
+from raydehaze.storage.location import Location, digest
 
 SHARDS, RECEIPTS = "shards", "receipts"
 _MOST_SHARD_BYTES = 32 << 20  # Of source files.

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from raydehaze.data.tiles import encode_tiles
 from raydehaze.imaging.files import Pixels
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 INDEX = "images.parquet"
 _SHARD_SCHEMA = pa.schema([("name", pa.string()), pa.field("data", pa.binary(), nullable=False)])

@@ -10,8 +10,8 @@ from raydehaze.data.names import fold, parse, split_of
 from raydehaze.data.pairing import Match, Pairing, pair_files, settle_splits
 from raydehaze.errors import UserError, abridge
 from raydehaze.imaging.files import is_image, is_map
-from raydehaze.manifests import stored_kind
-from raydehaze.storage import FileEntry, Location, digest
+from raydehaze.storage.location import FileEntry, Location, digest
+from raydehaze.storage.manifest import stored_kind
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from raydehaze.data.shards import INDEX, read_table
 from raydehaze.data.tiles import Window, decode_tiles, encode_tiles
 from raydehaze.imaging.files import Pixels, decode
 from raydehaze.imaging.resize import reduce
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 _OPEN_SHARDS = 256
 

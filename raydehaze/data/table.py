@@ -12,7 +12,7 @@ from raydehaze.data.names import SPLIT_WORDS, fold, parse, role_of, split_of
 from raydehaze.data.pairing import PARTNERS, Match
 from raydehaze.errors import UserError, abridge, suggest
 from raydehaze.imaging.files import is_image
-from raydehaze.storage import FileEntry, Location
+from raydehaze.storage.location import FileEntry, Location
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 _MOST_BYTES = 256 << 20

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
 
-from raydehaze.data.companions import match_companions
+from raydehaze.data.sidecars import match_companions
 from raydehaze.errors import UserError
 from raydehaze.extras import import_extra
-from raydehaze.storage import Location, is_hidden
+from raydehaze.storage.location import Location, is_hidden
 
 _COCO_NAMES = {
     "motorbike": "motorcycle",

@@ -5,7 +5,7 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from raydehaze.models.base import Model
+from raydehaze.inference.model import Model
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):  # Of TorchScript's end.
     from fvcore.nn import FlopCountAnalysis

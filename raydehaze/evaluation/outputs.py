@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from raydehaze.data.companions import match_companions
+from raydehaze.data.sidecars import match_companions
 from raydehaze.data.sources import list_images
 from raydehaze.errors import UserError
 from raydehaze.imaging.files import Pixels, decode
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from raydehaze.imaging.guided import guided_filter
-from raydehaze.models.base import Model
+from raydehaze.inference.model import Model
 
 
 class Unchanged(Model):

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from raydehaze.config.fields import build, to_plain
 from raydehaze.errors import UserError, abridge
-from raydehaze.manifests import manifest_file, read_manifest, write_files
-from raydehaze.models import MODELS
-from raydehaze.models.base import Model
-from raydehaze.storage import MANIFEST, Location, digest
+from raydehaze.inference.model import Model
+from raydehaze.networks import MODELS
+from raydehaze.storage.location import MANIFEST, Location, digest
+from raydehaze.storage.manifest import manifest_file, read_manifest, write_files
 
 KIND, FORMAT = "bundle", 1
 WEIGHTS = "weights.safetensors"

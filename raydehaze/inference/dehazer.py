@@ -19,9 +19,9 @@ from raydehaze.imaging.resize import resize, scaled_size, working_scale
 from raydehaze.imaging.tensors import pad_to_multiple, quantise, to_tensor
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.memory import reusing_freed_memory
+from raydehaze.inference.model import Model
 from raydehaze.inference.tensor_route import check_tensor, dehaze_batch
-from raydehaze.models.base import Model
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 # An image above full HD is run at the second size, at which fp32 too stays under 4 GB.
 MOST_NETWORK_PIXELS, SHRUNKEN_PIXELS = 1920 * 1088, 1 << 20

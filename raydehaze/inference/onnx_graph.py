@@ -12,7 +12,7 @@ from torch.nn import functional
 from raydehaze.diffusion.sampler import seeded_noise
 from raydehaze.imaging.guided import fit_correction
 from raydehaze.inference.dehazer import MOST_NETWORK_PIXELS, SHRUNKEN_PIXELS, Dehazer
-from raydehaze.models.harmo.network import HarmoDehazeDiffusion
+from raydehaze.networks.harmo.model import HarmoDehazeDiffusion
 
 _OPSET = 18  # The first with antialiased resizing.
 _TRACED_SHAPE = (72, 104, 3)

@@ -7,7 +7,7 @@ from raydehaze.errors import UserError
 from raydehaze.inference.bundle import Bundle, hash_weights
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import ROUTE_VERSION, Dehazer, check_strength
-from raydehaze.storage import digest
+from raydehaze.storage.location import digest
 
 _placing = threading.Lock()
 

@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 from raydehaze.evaluation.harm import HARM_SCORES
 from raydehaze.evaluation.metrics import METRICS
 from raydehaze.inference.dehazer import ROUTE_VERSION
-from raydehaze.storage import digest
+from raydehaze.storage.location import digest
 from raydehaze.tracking.card import with_test_scores
 from raydehaze.tracking.registry import split_version
 from raydehaze.tracking.runs import TrackedRun

@@ -15,7 +15,7 @@ from raydehaze.config.files import PACKAGE, copy_package
 from raydehaze.errors import UserError, suggest
 from raydehaze.evaluation.harm import WORSE_THAN_INPUT, why_useless
 from raydehaze.inference.bundle import Bundle, copy_bundle, read_bundle_manifest
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 from raydehaze.tracking.card import model_card
 from raydehaze.tracking.store import as_global_store, open_client
 

@@ -14,8 +14,8 @@ from PIL import Image
 
 from raydehaze.config.fields import flatten
 from raydehaze.errors import RunError, redact
-from raydehaze.outages import PATIENCE_SECONDS
-from raydehaze.tracking.outbox import Outbox
+from raydehaze.storage.retry import PATIENCE_SECONDS
+from raydehaze.tracking.buffered import BufferedLogger
 from raydehaze.tracking.store import experiment_id
 from raydehaze.training.job import Report
 
@@ -32,7 +32,7 @@ class TrackedRun:
         self._last_steps = {
             key: max(point.step for point in client.get_metric_history(run_id, key)) for key in keys
         }
-        self._outbox = Outbox(guard)
+        self._logger = BufferedLogger(guard)
 
     @classmethod
     def open(
@@ -74,26 +74,26 @@ class TrackedRun:
 
     def tag(self, tags: Mapping[str, str | None]) -> None:
         if texts := [RunTag(key, redact(text)[:2000]) for key, text in tags.items() if text]:
-            self._outbox.post(partial(self.client.log_batch, self.id, tags=texts))
+            self._logger.post(partial(self.client.log_batch, self.id, tags=texts))
 
     def mark(self, status: str, tags: Mapping[str, str | None]) -> None:
         self.tag(tags)
-        self._outbox.post(partial(self.client.set_terminated, self.id, status))
+        self._logger.post(partial(self.client.set_terminated, self.id, status))
 
     def flush(self) -> None:
-        if not self._outbox.flush(PATIENCE_SECONDS):
+        if not self._logger.flush(PATIENCE_SECONDS):
             raise RunError("MLflow does not answer. Rerun by name to give it the rest of the run.")
 
     def end(self, status: str, tags: Mapping[str, str | None]) -> None:
-        with closing(self._outbox):
+        with closing(self._logger):
             self.mark(status, tags)
             self.flush()
 
     def abandon(self, status: str, tags: Mapping[str, str | None]) -> None:
         """End the run if that can be done soon, and hide no error that is on its way up."""
-        with closing(self._outbox), suppress(RunError):
+        with closing(self._logger), suppress(RunError):
             self.mark(status, tags)
-            self._outbox.flush(_SECONDS_WHEN_FAILING)
+            self._logger.flush(_SECONDS_WHEN_FAILING)
 
     def log(self, *reports: Report, prefix: str = "") -> None:
         """Returns at once. Steps that the run already has are left out."""
@@ -106,9 +106,9 @@ class TrackedRun:
             for number, picture in enumerate(report.pictures if fresh else []):
                 file = f"{prefix}pictures/step-{report.step:09}-{number}.jpg"
                 image = Image.fromarray(picture)
-                self._outbox.post(partial(self.client.log_image, self.id, image, file))
+                self._logger.post(partial(self.client.log_image, self.id, image, file))
         if points:
-            self._outbox.post(partial(self.client.log_batch, self.id, points))
+            self._logger.post(partial(self.client.log_batch, self.id, points))
 
     def log_metrics(self, metrics: dict[str, float], step: int) -> None:
         self.log(Report(step, 0, metrics))

@@ -19,11 +19,11 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from raydehaze.errors import UserError, redact
-from raydehaze.outages import patiently
-from raydehaze.storage import home, vanishes_with_job
+from raydehaze.storage.location import home, vanishes_with_job
+from raydehaze.storage.retry import retry
 
 
-class _PatientClient:
+class _RetryingClient:
     """Repeats any call while the server, or the storage behind it, is away."""
 
     def __init__(self, client: MlflowClient) -> None:
@@ -32,7 +32,7 @@ class _PatientClient:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         def call(*arguments: Any, **options: Any) -> Any:
             method = functools.partial(getattr(self._client, name), *arguments, **options)
-            return patiently(method, "MLflow", _may_pass)
+            return retry(method, "MLflow", _may_pass)
 
         return call
 
@@ -92,7 +92,7 @@ def open_client(create: bool = True) -> MlflowClient:
     except MlflowException as error:
         message = f"MLflow at MLFLOW_TRACKING_URI={uri} cannot be used: {error.message}"
         raise UserError(redact(message)) from None
-    return _PatientClient(client)
+    return _RetryingClient(client)
 
 
 def experiment_id(client: MlflowClient, name: str) -> str:

@@ -11,11 +11,11 @@ from typing import Any
 
 import torch
 
-from raydehaze.claim import Claim
 from raydehaze.errors import UserError
 from raydehaze.inference.bundle import Bundle
-from raydehaze.manifests import read_manifest, write_files, write_manifest
-from raydehaze.storage import MANIFEST, DamagedError, Location
+from raydehaze.storage.lease import Lease
+from raydehaze.storage.location import MANIFEST, DamagedError, Location
+from raydehaze.storage.manifest import read_manifest, write_files, write_manifest
 from raydehaze.training.job import Report
 
 KIND, FORMAT = "checkpoint", 1
@@ -44,8 +44,8 @@ class Checkpoint:
 
 
 class Checkpoints:
-    def __init__(self, run: Location, claim: Claim | None = None) -> None:
-        self._latest, self._best, self._claim = run / "checkpoints", run / "best", claim
+    def __init__(self, run: Location, lease: Lease | None = None) -> None:
+        self._latest, self._best, self._lease = run / "checkpoints", run / "best", lease
         self._uploader = ThreadPoolExecutor(1)
         self._uploads: list[Future[None]] = []
         self._unstored_best: dict[int, dict[str, bytes]] = {}
@@ -100,8 +100,8 @@ class Checkpoints:
         curves: list[Report],
         best: dict[int, dict[str, bytes]],
     ) -> None:
-        if self._claim:
-            self._claim.require()
+        if self._lease:
+            self._lease.require()
         while self.damaged:
             self.damaged.pop().delete()
         for step, files in best.items():

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from raydehaze.claim import Claim
 from raydehaze.config.schema import Config
 from raydehaze.data.mixture import Mixture
 from raydehaze.imaging.files import Pixels
-from raydehaze.storage import Location
+from raydehaze.storage.lease import Lease
+from raydehaze.storage.location import Location
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,11 @@ class Job:
     minutes: float | None = None  # What earlier stages have left of `train.minutes`.
     validations: int | None = None  # Exactly this many, evenly spread, as a search needs.
     validates_first: bool = False  # The first weights compete too, so training never does harm.
-    claim: Claim | None = None
+    lease: Lease | None = None
 
-    def require_claim(self) -> None:
-        if self.claim:
-            self.claim.require()
+    def require_lease(self) -> None:
+        if self.lease:
+            self.lease.require()
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ _POINTS_IN_A_CHECKPOINT = 2000
 
 class Journal:
     def __init__(self, job: Job, learner: Learner, track: Tracker) -> None:
-        self.checkpoints = Checkpoints(job.folder, job.claim)
+        self.checkpoints = Checkpoints(job.folder, job.lease)
         self._train, self._learner, self._track = job.config.train, learner, track
         self._leads = learner.runtime.rank == 0
         self._curves: deque[Report] = deque(maxlen=_POINTS_IN_A_CHECKPOINT)

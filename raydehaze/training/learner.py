@@ -15,9 +15,9 @@ from raydehaze.config.schema import TrainConfig
 from raydehaze.data.feed import Batch
 from raydehaze.imaging.tensors import to_tensor
 from raydehaze.inference.compute import Compute
-from raydehaze.models.kernels import HAS_TRITON
-from raydehaze.models.replay import Replay
-from raydehaze.recipes.base import Recipe
+from raydehaze.layers.kernels import HAS_TRITON
+from raydehaze.layers.replay import Replay
+from raydehaze.networks.recipe import Recipe
 from raydehaze.training import schedule
 from raydehaze.training.muon import Muon, mixes_channels
 from raydehaze.training.runtime import Runtime
@@ -31,10 +31,10 @@ class Learner:
         self.compute = Compute.choose(runtime.device, train.precision)
         self.network = self.compute.place(recipe.network).train()
         # Copied before compiling: validation meets many sizes, and each would compile anew.
-        self.average = copy.deepcopy(self.network).requires_grad_(False).eval()
+        self.ema = copy.deepcopy(self.network).requires_grad_(False).eval()
         self._weights = [p for p in self.network.parameters() if p.requires_grad]
-        trained = zip(self.average.parameters(), self.network.parameters(), strict=True)
-        self._averages = [mean for mean, weight in trained if weight.requires_grad]
+        trained = zip(self.ema.parameters(), self.network.parameters(), strict=True)
+        self._ema_weights = [mean for mean, weight in trained if weight.requires_grad]
         replays = runtime.device.type == "cuda" and runtime.world_size == 1 and recipe.replays
         self._replay = Replay() if replays else None
         self._optimisers = _optimisers(self._weights, recipe, train, self.compute, replays)
@@ -70,7 +70,7 @@ class Learner:
             self.runtime.copy_from_leader([w for each in muon.param_groups for w in each["params"]])
         with torch.no_grad():
             share = 1 - schedule.ema_decay(self.train, step)
-            torch._foreach_lerp_(self._averages, self._weights, share)  # type: ignore[arg-type]
+            torch._foreach_lerp_(self._ema_weights, self._weights, share)  # type: ignore[arg-type]
         *means, gradient_norm = values.tolist()
         metrics = {f"loss/{name}": mean for name, mean in zip(terms, means, strict=True)}
         return metrics | {"loss/total": sum(means), "gradient_norm": gradient_norm, "lr": rate}
@@ -119,7 +119,7 @@ class Learner:
             part.load_state_dict(state[name])
 
     def _parts(self) -> dict[str, Any]:
-        return {"network": self.network, "average": self.average, **self._optimisers}
+        return {"network": self.network, "average": self.ema, **self._optimisers}
 
 
 def _optimisers(

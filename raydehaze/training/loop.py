@@ -11,8 +11,8 @@ from raydehaze.data.feed import Feed, prefetch
 from raydehaze.errors import RunError
 from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.memory import reusing_freed_memory
-from raydehaze.recipes import RECIPES
-from raydehaze.recipes.base import Recipe
+from raydehaze.networks.configs import RECIPES
+from raydehaze.networks.recipe import Recipe
 from raydehaze.training.checkpoints import Position
 from raydehaze.training.job import Job, Outcome, Report, Tracker
 from raydehaze.training.journal import Journal

@@ -10,7 +10,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from raydehaze.models.replay import Replay
+from raydehaze.layers.replay import Replay
 
 _MOMENTUM, _ITERATIONS = 0.95, 5
 _POLYNOMIAL = (3.4445, -4.775, 2.0315)  # Takes every singular value to near 1.

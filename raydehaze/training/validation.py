@@ -25,7 +25,7 @@ class Validator:
     def __init__(self, job: Job, learner: Learner, checkpoints: Checkpoints) -> None:
         self._job, self._checkpoints = job, checkpoints
         self._recipe, self._runtime = learner.recipe, learner.runtime
-        model = learner.recipe.assemble(learner.average)
+        model = learner.recipe.assemble(learner.ema)
         self._shipped = Dehazer(model, job.config.data.working_size, learner.compute)
         data, most = job.data, job.config.train.validation_images
         self._pairs = held_out.validation_pairs(data, most, learner.recipe.columns)

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from raydehaze.cluster.scope import cluster_scope
+from raydehaze.cluster.spread import spread
 from raydehaze.data import curation
 from raydehaze.data.curation import Frame, Limits
 from raydehaze.data.sources import list_images
@@ -16,9 +17,8 @@ from raydehaze.errors import UserError
 from raydehaze.imaging.appearance import GRADES, grade
 from raydehaze.imaging.files import decode, encode
 from raydehaze.pages import spreadsheet
-from raydehaze.storage import Location
-from raydehaze.workflows.outputs import check_output, reserve_output
-from raydehaze.workflows.tasks import spread
+from raydehaze.storage.location import Location
+from raydehaze.storage.outputs import check_output, reserve_output
 
 _TABLE = "curation.csv"
 _COLUMNS = (

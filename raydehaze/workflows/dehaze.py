@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from raydehaze.batch import FileDehazer, dehaze_folder, refuse_overwriting_inputs
+from raydehaze.cluster.spread import images_at_once
 from raydehaze.errors import UserError
 from raydehaze.imaging import video
 from raydehaze.imaging.files import Pixels, format_of, is_image
@@ -10,12 +12,10 @@ from raydehaze.imaging.span import Span
 from raydehaze.inference.compute import check_choice
 from raydehaze.inference.dehazer import check_options
 from raydehaze.inference.portable import PortableModel
-from raydehaze.inference.steady import Draft, SteadyDehazer
-from raydehaze.storage import Location
-from raydehaze.workflows.batch import FileDehazer, dehaze_folder, refuse_overwriting_inputs
-from raydehaze.workflows.models import STARTER, load_bundle
-from raydehaze.workflows.progress import progress_bar
-from raydehaze.workflows.tasks import images_at_once
+from raydehaze.inference.temporal import Draft, TemporalDehazer
+from raydehaze.loading import STARTER, load_bundle
+from raydehaze.progress import progress_bar
+from raydehaze.storage.location import Location
 
 
 def dehaze(
@@ -72,7 +72,7 @@ def _target_file(source: Location, target: Location, overwrite: bool) -> Locatio
 def _dehaze_video(
     work: FileDehazer, source: Location, target: Location, span: Span
 ) -> dict[str, Any]:
-    steady, frames = SteadyDehazer(work.model.dehazer, work.steps, work.seed), 0
+    steady, frames = TemporalDehazer(work.model.dehazer, work.steps, work.seed), 0
 
     def finish(draft: Draft) -> Pixels:
         clear = steady.finish(draft)

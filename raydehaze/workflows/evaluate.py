@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from raydehaze.cluster.spread import spread_models
 from raydehaze.data.dataset import SPLITS, DatasetRef, Pair, open_dataset, read_dataset_manifest
 from raydehaze.data.loading import read_match
 from raydehaze.data.report import orphan_warnings
@@ -25,10 +26,9 @@ from raydehaze.imaging.appearance import find_likeness
 from raydehaze.imaging.files import Pixels
 from raydehaze.inference.compute import check_choice
 from raydehaze.inference.portable import PortableModel
-from raydehaze.storage import MANIFEST, Location, digest, home, vanishes_with_job
-from raydehaze.workflows.models import BUILT_IN, is_registered, load_bundle, pinned
-from raydehaze.workflows.prepare import find_data, sample_files
-from raydehaze.workflows.tasks import spread_models
+from raydehaze.loading import BUILT_IN, is_registered, load_bundle, pinned
+from raydehaze.runs.datasets import find_data, sample_files
+from raydehaze.storage.location import MANIFEST, Location, digest, home, vanishes_with_job
 
 
 def evaluate(

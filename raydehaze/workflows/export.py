@@ -14,8 +14,8 @@ from raydehaze.imaging.resize import resize
 from raydehaze.imaging.scattering import Haze, add_haze
 from raydehaze.inference.baselines import BASELINES
 from raydehaze.inference.onnx_graph import to_onnx
-from raydehaze.storage import Location
-from raydehaze.workflows.models import load_dehazer
+from raydehaze.loading import load_dehazer
+from raydehaze.storage.location import Location
 
 LEAST_AGREEMENT = 50.0  # dB
 _CHECKED_SIZES = ((37, 53), (128, 96), (203, 310))

@@ -10,12 +10,12 @@ from raydehaze.data.sources import is_table, scan
 from raydehaze.errors import UserError
 from raydehaze.evaluation.cost import count_macs, count_parameters
 from raydehaze.inference import bundle
-from raydehaze.manifests import stored_kind
-from raydehaze.models.base import Model
-from raydehaze.recipes import RECIPES, load_config
-from raydehaze.storage import Location
-from raydehaze.workflows.models import BUILT_IN, is_registered, load_bundle
-from raydehaze.workflows.prepare import describe_dataset
+from raydehaze.inference.model import Model
+from raydehaze.loading import BUILT_IN, is_registered, load_bundle
+from raydehaze.networks.configs import RECIPES, load_config
+from raydehaze.runs.datasets import describe_dataset
+from raydehaze.storage.location import Location
+from raydehaze.storage.manifest import stored_kind
 
 
 def inspect(target: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 from raydehaze.data.sample_photos import TEST_PHOTOS, TRAINING_PHOTOS, photo_folder
 from raydehaze.imaging.files import decode, encode
 from raydehaze.imaging.resize import rescale, working_scale
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 _PHOTOS = {"train": TRAINING_PHOTOS, "test": TEST_PHOTOS}
 _SHORT_SIDE = 400

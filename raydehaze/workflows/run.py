@@ -11,14 +11,14 @@ from raydehaze.data.sources import is_table, scan
 from raydehaze.errors import UserError, suggest
 from raydehaze.inference.baselines import BASELINES
 from raydehaze.inference.bundle import hash_weights
-from raydehaze.recipes import load_config
-from raydehaze.storage import Location, digest, home
+from raydehaze.loading import STARTER, is_registered, load_bundle
+from raydehaze.networks.configs import load_config
+from raydehaze.pipeline.spec import Stage, load_pipeline, resolve, workflow
+from raydehaze.progress import console
+from raydehaze.runs.identity import safe_name
+from raydehaze.storage.location import Location, digest, home
 from raydehaze.tracking.registry import pin
 from raydehaze.tracking.store import tracking_uri
-from raydehaze.workflows.models import STARTER, is_registered, load_bundle
-from raydehaze.workflows.pipeline import Stage, load_pipeline, resolve, workflow
-from raydehaze.workflows.progress import console
-from raydehaze.workflows.run_record import safe_name
 
 _INPUTS = (
     *("source", "hazy", "clear", "depth", "masks", "depth_maps", "boxes", "frames", "images"),

@@ -12,10 +12,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from raydehaze.cluster.jobs import Jobs
+from raydehaze.cluster.job_package import SUBMITTERS_TRACKING_URI, JobPackage
+from raydehaze.cluster.submit import Jobs
 from raydehaze.errors import redact
-from raydehaze.workflows.progress import console
-from raydehaze.workflows.shipment import SUBMITTERS_TRACKING_URI, Shipment
+from raydehaze.progress import console
 
 _STOP_GRACE_SECONDS = 90  # Ray's own three are too few for a last checkpoint.
 
@@ -35,10 +35,10 @@ def submit(
     if tracking.startswith("http"):
         variables[SUBMITTERS_TRACKING_URI] = redact(tracking)
     with tempfile.TemporaryDirectory() as scratch:
-        shipment = Shipment(Path(scratch))
-        entry = [python, "-P", "-m", "raydehaze.cli.job", *shipment.pack(command, config)]
+        job_package = JobPackage(Path(scratch))
+        entry = [python, "-P", "-m", "raydehaze.cli.job", *job_package.pack(command, config)]
         jobs = Jobs(address)
-        jobs.submit(job, shlex.join(entry), shipment.package, variables)
+        jobs.submit(job, shlex.join(entry), job_package.package, variables)
     console.print(f"Submitted {job}")
     return _describe(jobs, job) if detach else _follow(jobs, job)
 

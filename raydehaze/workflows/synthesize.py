@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from raydehaze.cluster.spread import spread
 from raydehaze.config.fields import build
 from raydehaze.config.weather import Weather
 from raydehaze.data.pairing import pair_files
@@ -18,9 +19,8 @@ from raydehaze.imaging.fields import Field
 from raydehaze.imaging.files import Pixels, decode, encode
 from raydehaze.imaging.scattering import Haze, add_haze
 from raydehaze.pages import spreadsheet
-from raydehaze.storage import Location
-from raydehaze.workflows.outputs import check_output, reserve_output
-from raydehaze.workflows.tasks import spread
+from raydehaze.storage.location import Location
+from raydehaze.storage.outputs import check_output, reserve_output
 
 _TABLE = "haze.csv"
 _COLUMNS = (
@@ -111,11 +111,11 @@ def _depth_sources(
         return [None] * len(names)
     if maps and model:
         raise UserError("Give --depth-maps or --depth-model, not both.")
-    from raydehaze.workflows import photo_depth  # Only these need torch.
+    from raydehaze.networks.depth import photos  # Only these need torch.
 
     if maps:
-        return photo_depth.from_maps(names, maps, inverse)
-    return [photo_depth.from_model(str(model), inverse)] * len(names)
+        return photos.from_maps(names, maps, inverse)
+    return [photos.from_model(str(model), inverse)] * len(names)
 
 
 def _output_names(names: list[str], variants: int) -> list[tuple[str, list[str]]]:

@@ -7,17 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 from raydehaze.inference.bundle import copy_bundle
-from raydehaze.recipes import load_config
+from raydehaze.networks.configs import load_config
+from raydehaze.networks.harmo.stages import DepthPipeline
+from raydehaze.progress import console
+from raydehaze.runs.identity import RunRecord
+from raydehaze.runs.stages import run_job
+from raydehaze.runs.verdict import judge_result
+from raydehaze.runs.workspace import Workspace
 from raydehaze.tracking.registry import register
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import ui_command
 from raydehaze.training.job import Job
-from raydehaze.workflows.depth import DepthPipeline
-from raydehaze.workflows.jobs import run_job
-from raydehaze.workflows.progress import console
-from raydehaze.workflows.run_record import RunRecord
-from raydehaze.workflows.verdict import judge_result
-from raydehaze.workflows.workspace import Workspace
 
 _LEAST_TIME_SHARE = 0.1  # For the last stage, however long the ones before it took.
 

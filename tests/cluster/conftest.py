@@ -3,7 +3,7 @@ from harness import PAIRS
 from helpers import write_pairs
 from sandbox import Sandbox
 
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 
 @pytest.fixture(scope="session")

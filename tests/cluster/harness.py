@@ -10,7 +10,7 @@ import pytest
 from commands import COMMAND, typed
 from helpers import TINY_SGDN
 
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 from raydehaze.tracking.store import open_client
 
 PAIRS, STORAGE = "s3://raydehaze/pairs", Location.of("s3://raydehaze/store")

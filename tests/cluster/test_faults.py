@@ -11,12 +11,12 @@ from harness import STEPS, STORAGE, Run, command, process_named, succeeded, unti
 from helpers import as_vector, last_weights
 
 from raydehaze.inference.bundle import Bundle, hash_weights
-from raydehaze.recipes import load_config
-from raydehaze.storage import Location
+from raydehaze.networks.configs import load_config
+from raydehaze.runs.training_data import TrainingData
+from raydehaze.storage.location import Location
 from raydehaze.training.job import Job
 from raydehaze.training.loop import fit
 from raydehaze.training.runtime import Runtime
-from raydehaze.workflows.training_data import TrainingData
 
 EVERY_STEP = list(range(1, STEPS + 1))
 

@@ -24,7 +24,7 @@ from harness import (
 )
 from helpers import TINY_HARMO, TINY_SGDN
 
-from raydehaze.storage import Location
+from raydehaze.storage.location import Location
 
 LOADER = """
 import sys, numpy, raydehaze

@@ -1,0 +1,97 @@
+"""Ray's Jobs API: submit a command, read its log, stop it."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import requests
+from ray.exceptions import AuthenticationError
+from ray.job_submission import JobSubmissionClient
+
+from raydehaze.errors import RunError, UserError, redact
+from raydehaze.storage.retry import retry
+
+_DEFAULT_ADDRESS = "http://127.0.0.1:8265"
+_LOG_CHARACTERS_A_SECOND = 50_000  # The API gives the whole log each time, so a long one waits.
+
+
+@dataclass(frozen=True)
+class JobState:
+    job: str
+    status: str  # PENDING, RUNNING, SUCCEEDED, FAILED or STOPPED.
+    command: str
+    exit_code: int | None  # Null until the job ends.
+    message: str
+
+
+class Jobs:
+    def __init__(self, address: str | None) -> None:
+        from_environment = (
+            os.environ.get(n, "") for n in ("RAY_API_SERVER_ADDRESS", "RAY_ADDRESS")
+        )
+        address = address or next((a for a in from_environment if "://" in a), _DEFAULT_ADDRESS)
+        self.address = address if "://" in address else f"http://{address}"
+        for chatty in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
+            logging.getLogger(chatty).setLevel(logging.ERROR)
+        try:
+            # Ray would prefer either variable to the address that it is given.
+            with mock.patch.dict(os.environ, RAY_API_SERVER_ADDRESS=self.address):
+                self._client = JobSubmissionClient(self.address)
+        except AuthenticationError:
+            raise UserError(
+                f"The cluster at {redact(self.address)} wants its token. Set RAY_AUTH_TOKEN to it."
+            ) from None
+        except (OSError, RuntimeError, ValueError):
+            raise UserError(
+                f"No Ray Jobs server answers at {redact(self.address)}. Give --address the "
+                f"dashboard's URL, such as {_DEFAULT_ADDRESS} behind a forwarded port."
+            ) from None
+
+    def submit(self, job: str, command: str, package: Path, variables: Mapping[str, str]) -> None:
+        """Anyone who can list jobs can read `command` and `variables`."""
+        # Not as `working_dir`, which two nodes of one machine delete under each other.
+        environment = {"py_modules": [str(package)], "env_vars": dict(variables)}
+        try:
+            self._client.submit_job(entrypoint=command, submission_id=job, runtime_env=environment)
+        except (OSError, RuntimeError) as error:
+            raise RunError(f"The cluster did not take the job: {redact(error)}") from None
+
+    def state(self, job: str) -> JobState:
+        info = self._ask(self._client.get_job_info, job)
+        code = {"SUCCEEDED": 0, "STOPPED": 130}.get(info.status.value)
+        if info.status.value == "FAILED":
+            code = info.driver_exit_code if (info.driver_exit_code or 0) > 0 else 1
+        message = (info.message or "").partition(", last available logs")[0]
+        return JobState(job, info.status.value, info.entrypoint, code, message)
+
+    def log(self, job: str) -> str:
+        return str(self._ask(self._client.get_job_logs, job))
+
+    def follow(self, job: str) -> Iterator[str]:
+        """The log from its start, in pieces, until the job ends."""
+        seen, ended = 0, False
+        while not ended:
+            ended = self.state(job).exit_code is not None
+            if len(log := self.log(job)) > seen:
+                yield log[seen:]
+                seen = len(log)
+            time.sleep(0 if ended else 1 + seen / _LOG_CHARACTERS_A_SECOND)
+
+    def stop(self, job: str) -> None:
+        self._ask(self._client.stop_job, job)
+
+    def _ask[T](self, request: Callable[[str], T], job: str) -> T:
+        try:
+            return retry(lambda: request(job), "The Jobs server", _may_pass)
+        except RuntimeError as error:
+            if "status code 404" in str(error):
+                raise UserError(f"The cluster has no job '{job}'.") from None
+            raise RunError(redact(error)) from None
+
+
+def _may_pass(error: Exception) -> bool:
+    return isinstance(error, requests.RequestException) or "status code 50" in str(error)

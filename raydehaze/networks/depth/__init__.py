@@ -1,0 +1,1 @@
+"""The depth estimator that conditions a network, and its teachers."""

@@ -1,0 +1,1 @@
+"""A pipeline: reading its file, and running its stages."""

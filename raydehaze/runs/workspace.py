@@ -1,0 +1,89 @@
+"""The groundwork that `train` and `tune` share: storage, data, depth and the MLflow run."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from raydehaze.cluster import session
+from raydehaze.cluster.access import require_access
+from raydehaze.cluster.resources import plan_workers
+from raydehaze.cluster.scope import cluster_scope
+from raydehaze.config.fields import to_plain
+from raydehaze.config.schema import Config
+from raydehaze.errors import UserError
+from raydehaze.inference.bundle import Bundle
+from raydehaze.loading import load_bundle
+from raydehaze.networks.configs import RECIPES
+from raydehaze.runs.identity import RunRecord, code_version, identity
+from raydehaze.runs.training_data import TrainingData
+from raydehaze.storage.lease import lease_run
+from raydehaze.storage.location import Location, home
+from raydehaze.storage.manifest import stored_kind
+from raydehaze.tracking.runs import TrackedRun
+from raydehaze.tracking.store import open_client
+from raydehaze.training.job import Job
+
+
+class Workspace:
+    """Making one refuses whatever can be refused without a cluster."""
+
+    def __init__(self, config: Config, kind: str, also_fixed: Mapping[str, Any]) -> None:
+        """`also_fixed` must stay the same when the run is resumed, as its config must."""
+        self.config, self.name = config, str(config.run.name)
+        self.storage = Location.of(config.run.storage) if config.run.storage else home()
+        self.folder = self.storage / kind / self.name
+        self._data = TrainingData.find(config.data)
+        self.storage.check_writable()
+        self.record = RunRecord(self.folder)
+        self._identity = identity(config) | dict(also_fixed)
+        self.record.require_same(self._identity, type(config))
+        self._initial = None if self.record.values else _first_weights(config)
+        self._client = open_client()
+
+    @contextmanager
+    def open(self, needs_cluster: bool) -> Iterator[tuple[Job, TrackedRun]]:
+        with cluster_scope():
+            if needs_cluster:
+                self._check_cluster()
+            data = self._data.prepare(self.storage)
+            with lease_run(self.folder) as lease:
+                self.record.reload()  # Another driver may have had the run until now.
+                fixed = self._identity | {"the data's fingerprint": data.fingerprint}
+                self.record.require_same(fixed, type(self.config))
+                start = self.folder / "initial"
+                if self._initial:
+                    self._initial.save(start)
+                tags = {"dataset": self._data.label, "fingerprint": data.fingerprint}
+                tags |= code_version()
+                run_id, plain = self.record.values.get("run_id"), to_plain(self.config)
+                run = TrackedRun.open(self._client, run_id, self.name, plain, tags, lease.require)
+                with run:
+                    self.record.update(identity=fixed, run_id=run.id)
+                    start_from = start if self.config.train.init_from else None
+                    inputs = {"pretrained": start} if stored_kind(start) else {}
+                    job = Job(self.config, data, self.folder, start_from, inputs, lease=lease)
+                    yield replace(job, provenance=tags | {"run_id": run.id}), run
+
+    def _check_cluster(self) -> None:
+        session.connect()
+        nodes, files = len(session.live_nodes()), self._data.sample_files()
+        require_access(files, self.storage)  # Before any node is started for the run.
+        plan_workers(self.config)
+        if len(session.live_nodes()) != nodes:
+            require_access(files, self.storage)
+
+
+def _first_weights(config: Config) -> Bundle | None:
+    """`train.init_from`, or else the published weights that the recipe builds on."""
+    if config.train.init_from is None:
+        model = RECIPES[config.network].pretrained(config)
+        return Bundle(config.network, model) if model else None
+    bundle = load_bundle(config.train.init_from)
+    if bundle.network != config.network:
+        raise UserError(
+            f"train.init_from has the network {bundle.network}, and this config has "
+            f"{config.network}. Train a preset of its own network."
+        )
+    RECIPES[config.network](config, {}).start_from(bundle.model)  # Refuses weights that misfit.
+    return bundle

@@ -1,0 +1,1 @@
+"""A search: what it varies, what it proposes and what it remembers."""

@@ -1,0 +1,49 @@
+"""Scores and times a trained model under another sampler."""
+
+import functools
+import statistics
+import time
+from dataclasses import replace
+
+from raydehaze.config.schema import TrainConfig
+from raydehaze.data.held_out import validation_pairs
+from raydehaze.data.mixture import Mixture
+from raydehaze.diffusion.sampler import Sampler
+from raydehaze.evaluation.harm import pair_scores
+from raydehaze.evaluation.metrics import mean_scores
+from raydehaze.inference.bundle import Bundle
+from raydehaze.inference.compute import Compute
+from raydehaze.inference.dehazer import Dehazer
+from raydehaze.storage.location import Location
+from raydehaze.training.job import Report, Tracker
+from raydehaze.training.validation import as_metrics
+
+_load = functools.lru_cache(1)(Bundle.load)
+
+
+def with_sampler(bundle: Bundle, sampler: Sampler) -> Bundle:
+    """Changes the bundle's model in place."""
+    bundle.model.architecture = replace(bundle.model.architecture, sampler=sampler)
+    return bundle
+
+
+def try_sampler(
+    folder: Location,
+    sampler: Sampler,
+    data: Mixture,
+    train: TrainConfig,
+    results: Location,
+    device: str,
+    track: Tracker,
+) -> None:
+    bundle = with_sampler(_load(folder), sampler)
+    dehazer = Dehazer(bundle.model, bundle.working_size, Compute.choose(device, train.precision))
+    scores, seconds = [], []
+    for read in validation_pairs(data, train.validation_images, ("hazy", "clear")):
+        images, began = read(), time.perf_counter()
+        output = dehazer(images["hazy"])
+        seconds.append(time.perf_counter() - began)
+        scores.append(pair_scores(output, images["hazy"], images["clear"]))
+    results.write_json(means := mean_scores(scores))
+    # The median leaves out the first image's warm-up.
+    track(Report(0, 1, as_metrics(means) | {"latency": statistics.median(seconds)}))
