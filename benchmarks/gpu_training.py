@@ -15,6 +15,7 @@ import torch
 from quality import unchanged_on
 from rows import at_most, figure
 
+import raydehaze
 from raydehaze.config.files import parse_overrides
 from raydehaze.data.cache import CacheSettings
 from raydehaze.data.feed import Batch, Feed
@@ -23,8 +24,8 @@ from raydehaze.data.sources import scan
 from raydehaze.evaluation.metrics import mean_scores, score
 from raydehaze.inference.bundle import Bundle, copy_bundle
 from raydehaze.inference.compute import Compute
-from raydehaze.loading import load_dehazer
-from raydehaze.networks.configs import RECIPES, load_config
+from raydehaze.networks import NETWORKS
+from raydehaze.networks.configs import load_config
 from raydehaze.runs.training_data import TrainingData
 from raydehaze.storage.location import Location
 from raydehaze.training.job import Job, Outcome, Report
@@ -57,7 +58,7 @@ def train(
     config, reports, inputs = load_config(preset, settings), list[Report](), {}
     data = TrainingData.find(config.data).prepare(folder)
     data = data.with_cache(CacheSettings(Path(folder.path) / "cache", config.cluster.cache_gb))
-    if model := RECIPES[config.network].pretrained(config):
+    if model := NETWORKS[config.network].recipe_class().pretrained(config):
         inputs["pretrained"] = folder / "initial"
         Bundle(config.network, model).save(inputs["pretrained"])
     job = Job(config, data, folder / "run", inputs=inputs)
@@ -65,7 +66,7 @@ def train(
 
 
 def scores_on(model: str, pairs: Path) -> dict[str, float]:
-    dehaze, source = load_dehazer(model), scan(Location.of(pairs))
+    dehaze, source = raydehaze.load(model), scan(Location.of(pairs))
     images = (read_match(match, source.files) for match in source.pairing.matches)
     return mean_scores(score(dehaze(each["hazy"]), each["clear"]) for each in images)
 

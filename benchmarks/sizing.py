@@ -8,7 +8,7 @@ from raydehaze.config.schema import DataConfig
 from raydehaze.data.dataset import Dataset, DatasetRef
 from raydehaze.data.plan import choose_view
 from raydehaze.data.tiles import decode_tiles, encode_tiles
-from raydehaze.networks.configs import RECIPES, load_config
+from raydehaze.networks.configs import load_config, recipe_for
 from raydehaze.storage.location import Location
 
 SAMPLES, BATCH_A_GPU = 50, 4
@@ -40,7 +40,7 @@ def main() -> None:
     gradients = []
     for preset in ("sgdn", "harmo"):
         config = load_config(preset)
-        network = RECIPES[config.network](config, {}).network
+        network = recipe_for(config).network
         gradients.append(sum(p.nbytes for p in network.parameters() if p.requires_grad))
         print(f"{preset}: a gradient of {gradients[-1] / 1e6:.0f} MB")
     for gpus in (1, 2, 4, 8, 16, 32, 64):

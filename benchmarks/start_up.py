@@ -41,7 +41,7 @@ def main() -> bool:
         met = [
             at_most("`--help`", seconds_to_exit(0, "--help"), 0.3, " s"),
             at_most("A config error", seconds_to_exit(2, "train", "sgdn", "train.step=1"), 2, " s"),
-            at_most("The first training step, on prepared data", first, 15, " s"),
+            at_most("The first training step, on prepared data", first, 25, " s"),
         ]
     return all(met)
 

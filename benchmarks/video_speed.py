@@ -75,9 +75,9 @@ def main() -> None:
         alone = raydehaze.load(arguments.model)
         for name, pan in (("still", 0), ("panning", 4)):
             clip = write_clip(f"{scratch}/in.mp4", frames(photo, SHORT, pan), 1)
-            steady, apart = (flicker(each, clip, pan) for each in (TemporalDehazer(alone), alone))
-            label = f"Flicker, {name}: {steady:.2f} levels against {apart:.2f} frame by frame"
-            met.append(at_most(label, steady / apart, 1, "x"))
+            smoothed, apart = (flicker(each, clip, pan) for each in (TemporalDehazer(alone), alone))
+            label = f"Flicker, {name}: {smoothed:.2f} levels against {apart:.2f} frame by frame"
+            met.append(at_most(label, smoothed / apart, 1, "x"))
     sys.exit(not all(met))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from PIL import Image
 
@@ -12,7 +11,9 @@ from raydehaze.errors import UserError, abridge
 from raydehaze.imaging.files import encode, load_image, to_pixels
 from raydehaze.imaging.resize import side_by_side
 from raydehaze.inference.portable import PortableModel
+from raydehaze.results import Dehazed
 from raydehaze.storage.location import FileEntry, Location, digest
+from raydehaze.storage.receipts import Receipts
 
 _RECORDS, _WRITTEN = ".dehazed", "written.json"
 _MOST_IN_A_TASK, _LEAST_TASKS = 16, 32
@@ -53,13 +54,13 @@ class _Batch:
                 faults.append(str(error))
             else:
                 finished.append(_receipt(file, result.entry()))
-        (self.receipts / f"{digest(finished)}.json").write_json(finished)
+        Receipts(self.receipts).add(dict.fromkeys(finished))
         return faults
 
 
 def dehaze_folder(
     work: FileDehazer, source: Location, target: Location, overwrite: bool, workers: int | None
-) -> dict[str, Any]:
+) -> Dehazed:
     if target.is_file():
         raise UserError(f"{source} is a folder, so --out must be one too, and {target} is a file.")
     present, records = {file.name: file for file in target.files()}, target / _RECORDS
@@ -77,12 +78,7 @@ def dehaze_folder(
     for other in (records / origin).children():
         if other.name != receipts.name:
             (records / origin / other.name).delete()
-    done = {
-        line
-        for file in receipts.files()
-        if file.name.endswith(".json")
-        for line in (receipts / file.name).read_json()
-    }
+    done = Receipts(receipts).load()
     left = [f for f in files if f.name not in present or _receipt(f, present[f.name]) not in done]
     size = max(1, min(_MOST_IN_A_TASK, len(left) // _LEAST_TASKS))
     tasks = [left[start : start + size] for start in range(0, len(left), size)]
@@ -91,8 +87,8 @@ def dehaze_folder(
         "Dehazing", batch, tasks, len(left), reads, target, workers, work.model.device
     )
     failed = sorted(fault for faults in results for fault in faults)
-    counts = {"images": len(files) - len(failed), "skipped": len(files) - len(left)}
-    return {"out": target.uri, **counts, "failed": failed}
+    done_now, skipped = len(files) - len(failed), len(files) - len(left)
+    return {"out": target.uri, "images": done_now, "skipped": skipped, "failed": failed}
 
 
 def _receipt(original: FileEntry, result: FileEntry) -> str:

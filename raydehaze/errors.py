@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
-_SECRET_NAME = re.compile(r"(SECRET|PASSWORD|PASSWD|TOKEN|_KEY)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(SECRET|PASSWORD|PASSWD|TOKEN|_KEY|CONNECTION_STRING)$", re.IGNORECASE)
 _SHORTEST_SECRET = 8  # A shorter one may well be part of other text.
 
 
@@ -44,3 +44,12 @@ def redact(text: object) -> str:
         if is_secret_name(name) and len(value) >= _SHORTEST_SECRET:
             clean = clean.replace(value, f"<{name}>")
     return clean
+
+
+def refuse_secrets(text: str, label: str) -> None:
+    """For text that is stored, or sent with a job."""
+    if redact(text) != text:
+        raise UserError(
+            f"{label} holds a credential, and others could read it in a job or a stored model. "
+            "Credentials belong in the environment of the cluster's nodes."
+        )

@@ -7,14 +7,12 @@ from pathlib import Path
 
 from raydehaze.errors import UserError
 from raydehaze.inference.baselines import BASELINES
-from raydehaze.inference.bundle import Bundle
-from raydehaze.inference.compute import Compute
-from raydehaze.inference.dehazer import Dehazer
-from raydehaze.inference.portable import PortableModel
+from raydehaze.inference.bundle import Bundle, hash_weights
+from raydehaze.networks import NETWORKS
 from raydehaze.storage.location import MANIFEST, Location
 
 STARTER = "starter"
-STARTER_FOLDER = Location.of(Path(__file__).parents[1] / STARTER)
+STARTER_FOLDER = Location.of(Path(__file__).parent / STARTER)
 BUILT_IN = (STARTER, *BASELINES)  # These names mean no file.
 
 
@@ -48,19 +46,23 @@ def bundle_folder(model: str) -> Iterator[Location]:
         )
 
 
-def load_bundle(model: str) -> Bundle:
+def load_bundle(model: str, trust_code: bool = False) -> Bundle:
     if model in BASELINES:
         return Bundle(model, BASELINES[model](None))
     with bundle_folder(model) as folder:
-        return Bundle.load(folder)
+        bundle = Bundle.load(folder, trust_code)
+    if not NETWORKS[bundle.network].dehazes:
+        raise UserError(f"That is a {bundle.network} estimator, not a dehazing model.")
+    return bundle
 
 
-def load_dehazer(
-    model: str,
-    device: str = "auto",
-    precision: str = "auto",
-    realtime: bool = False,
-    strength: float = 1.0,
-) -> Dehazer:
-    Compute.choose(device, precision)  # A mistake here need not wait for a download.
-    return PortableModel(load_bundle(model), device, precision, realtime, strength).dehazer
+def model_stamp(model: str) -> str:
+    """Changes when the name comes to mean another model."""
+    if model in BASELINES:
+        return model
+    if model == STARTER:
+        return hash_weights(load_bundle(model).model)
+    try:
+        return pinned(model) if is_registered(model) else Location.of(model).stamp()
+    except UserError:
+        return "missing"

@@ -1,5 +1,7 @@
+import shutil
 from dataclasses import replace
 from importlib import resources
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,7 +12,7 @@ from raydehaze.data.mixture import Mixture
 from raydehaze.imaging.files import decode, encode
 from raydehaze.imaging.resize import resize
 from raydehaze.imaging.scattering import Haze, add_haze
-from raydehaze.networks.configs import RECIPES, load_config
+from raydehaze.networks.configs import load_config, recipe_for
 from raydehaze.training.checkpoints import Checkpoints
 
 SIZES = [(48, 64), (70, 45), (24, 40)]
@@ -104,7 +106,7 @@ def plain_feed(dataset, data, seed=0, batch_size=4, **ranks):
 def seeded_recipe(config):
     """With random heads, because a network that changes nothing would pass too many tests."""
     torch.manual_seed(0)
-    recipe = RECIPES[config.network](config, {})
+    recipe = recipe_for(config)
     for head in getattr(recipe.network, "heads", []):
         head.reset_parameters()
     return recipe
@@ -116,3 +118,10 @@ def last_weights(run_folder):
 
 def as_vector(weights):
     return torch.cat([tensor.flatten() for tensor in weights.values()])
+
+
+def own_settings(folder):
+    """Of the preset `custom`, with a network and a loss in one file that lies in `folder`."""
+    file = shutil.copy(Path(__file__).with_name("own_code.py"), folder / "mine.py")
+    own = {"model.target": f"{file}:Net", "loss.extra.smooth.target": f"{file}:smooth"}
+    return TINY_RUN | own | {"data.crop": 24, "train.optimiser": "muon", "train.batch_size": 4}

@@ -4,9 +4,10 @@ import pytest
 
 from raydehaze.cli.reference import reference
 from raydehaze.config.files import parse_overrides, shipped
+from raydehaze.config.identity import identity
 from raydehaze.errors import UserError
 from raydehaze.networks.configs import load_config
-from raydehaze.runs.identity import RunRecord, identity
+from raydehaze.runs.record import RunRecord
 from raydehaze.storage.location import Location
 
 

@@ -163,9 +163,9 @@ def test_every_route_gives_the_cpus_picture(model):
     hazy = hazed(real_photo("coffee.png"))
     on_gpu = raydehaze.load(model, device="cuda")
     expected = raydehaze.load(model, device="cpu", precision="fp32")(hazy)
-    steady, floats = TemporalDehazer(on_gpu), on_gpu(to_tensor(hazy, "cuda"))
+    smoothed, floats = TemporalDehazer(on_gpu), on_gpu(to_tensor(hazy, "cuda"))
     assert floats.is_cuda
-    results = [on_gpu(hazy), *(steady(hazy) for _ in range(5))]
+    results = [on_gpu(hazy), *(smoothed(hazy) for _ in range(5))]
     assert min(psnr(result, expected) for result in results) > 48
     assert psnr(255 * floats[0].permute(1, 2, 0).cpu().numpy(), expected.astype(np.float32)) > 40
 

@@ -23,7 +23,8 @@ from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
 from raydehaze.networks.depth.model import load_pretrained
-from raydehaze.networks.harmo.stages import DepthPipeline
+from raydehaze.networks.harmo.stages import depth_stages
+from raydehaze.runs.stages import StageRunner
 from raydehaze.storage.location import Location
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import as_global_store, open_client
@@ -126,7 +127,7 @@ def stages(tmp_path):
     def make(dataset, name, overrides):
         config = tiny_harmo(overrides)
         job = Job(config, Mixture((dataset,)), storage / name)
-        return DepthPipeline.needed_by(config, storage, job.folder), job
+        return depth_stages(config, storage, job.folder), job
 
     return make
 
@@ -137,10 +138,10 @@ def test_given_maps_keep_their_precision_and_are_never_stale(tmp_path, prepare_h
         prepare_here(root), "maps", {"depth.teacher": "maps", "data.uri": root.uri}
     )
     with pytest.raises(UserError, match=r"no depth map .* hazy/0_0.png"):
-        pipeline._teach(job.data.pairs[0])
+        pipeline._teach(StageRunner(job.config, None), job.data.pairs[0])
     for direction in (1, -1):
         write_ramps(root, direction)
-        labelled = Dataset(pipeline._teach(prepare_here(root)))
+        labelled = Dataset(pipeline._teach(StageRunner(job.config, None), prepare_here(root)))
         row = labelled.read(labelled.pairs[0], ["depth"])["depth"][5, ::direction, 0]
         np.testing.assert_allclose(row, np.linspace(0, 255, 64), atol=2)
 
@@ -149,7 +150,7 @@ def test_finished_stages_are_reused_and_the_denoiser_sees_the_estimators_depth(d
     def add_depth(name):
         pipeline, job = stages(dataset, name, {"train.steps": 60})
         with TrackedRun.open(open_client(), None, name, {"run": {"experiment": "e"}}, {}) as run:
-            job = pipeline.add_to(job, run)
+            job = pipeline.add_to(job, StageRunner(job.config, run))
         return job, pipeline.shared.stamp(), run.client.get_run(run.id).data.metrics
 
     first, stamp, metrics = add_depth("first")

@@ -16,7 +16,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import raydehaze
 from raydehaze.data.mixture import Mixture
-from raydehaze.data.sidecars import match_companions
+from raydehaze.data.sidecars import match_sidecars
 from raydehaze.errors import UserError
 from raydehaze.evaluation.boxes import Box, average_precisions
 from raydehaze.evaluation.comparison import paired_interval
@@ -128,7 +128,7 @@ def test_another_tools_folder_scores_as_its_model_does(root):
 )
 def test_a_result_is_never_guessed(names, files, message):
     with pytest.raises(UserError, match=message):
-        match_companions(names, files, "theirs")
+        match_sidecars(names, files, "theirs")
 
 
 def test_test_scenes_that_were_trained_on_are_named_even_if_resized(root, prepare_here):

@@ -1,7 +1,8 @@
 from dataclasses import replace
 
 import pytest
-from helpers import photo, write_image, write_pairs
+from commands import Watched, typed
+from helpers import TINY_SGDN, photo, write_image, write_pairs
 
 from raydehaze.config.files import parse_overrides
 from raydehaze.errors import UserError
@@ -110,3 +111,16 @@ def test_mistakes_are_found_before_any_stage_runs(tmp_path, text, message):
     (path := tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(UserError, match=message):
         load_pipeline(str(path), {})
+
+
+@pytest.mark.slow
+def test_a_killed_pipeline_resumes_with_another_micro_batch(tmp_path, dataset, home):
+    (path := tmp_path / "killed.yaml").write_text("stages: {a: {verb: train, config: sgdn-small}}")
+    settings = TINY_SGDN | {"data.uri": dataset.folder.uri, "train.steps": 100}
+    first = Watched(["run", str(path), *typed(settings), "train.checkpoint_every=5"], tmp_path)
+    first.until(lambda: any(home.glob("runs/killed-a-*/checkpoints/*/manifest.json")))
+    first.process.kill()
+    first.until()
+    first.end_children()
+    [stage] = run(str(path), settings | {"train.micro_batch": 1, "cluster.workers": 2})["stages"]
+    assert 5 <= stage["result"]["resumed_from"] < 100

@@ -8,10 +8,9 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-import requests
 import torch
 from helpers import photo, seeded_recipe, tiny_config, tiny_harmo, write_image, write_pairs
-from mlflow.exceptions import ENDPOINT_NOT_FOUND, MlflowException
+from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import scoring_server
 from PIL import Image
 
@@ -24,7 +23,6 @@ from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.requests import answer
 from raydehaze.storage.location import Location
 from raydehaze.tracking.aliases import Alias
-from raydehaze.tracking.buffered import BufferedLogger
 from raydehaze.tracking.registry import register
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import as_global_store, open_client
@@ -202,25 +200,3 @@ def huge_png():
 def test_a_bad_request_is_named(request_body, message):
     with pytest.raises(UserError, match=message):
         answer(request_body(), raydehaze.load("hazy"))
-
-
-def test_the_outbox_waits_out_a_proxys_error_and_passes_over_a_refusal():
-    errors, sent = [MlflowException("404", error_code=ENDPOINT_NOT_FOUND)], []
-
-    def flaky():
-        if errors:
-            raise errors.pop()
-        sent.append("late")
-
-    def refused():
-        raise MlflowException.invalid_parameter_value("never")
-
-    def too_large():
-        response = requests.Response()
-        response.status_code = 413
-        response.raise_for_status()
-
-    outbox = BufferedLogger(lambda: None)
-    for send in (flaky, refused, too_large, lambda: sent.append("last")):
-        outbox.post(send)
-    assert (outbox.flush(30), sent) == (True, ["late", "last"])

@@ -20,7 +20,7 @@ def explore(objective, count, score=lambda params: 1.0):
     return trials
 
 
-def written_subject(tmp_path, space):
+def written_objective(tmp_path, space):
     (path := tmp_path / "space.yaml").write_text(f"base: sgdn-small\nspace: {space}")
     return objective_of(read_space(str(path), {}))
 
@@ -49,7 +49,7 @@ def test_conditions_decide_which_keys_a_trial_has():
 
 
 def test_the_search_learns_from_its_history_and_finds_what_matters(tmp_path):
-    objective = written_subject(
+    objective = written_objective(
         tmp_path, "{loss: {ssim: {low: 0, high: 10}, fourier: {low: 0, high: 1}}}"
     )
     trials = explore(objective, 40, lambda params: -abs(params["loss.ssim"] - 8))
@@ -60,7 +60,7 @@ def test_the_search_learns_from_its_history_and_finds_what_matters(tmp_path):
 
 def test_a_small_space_is_tried_once_each_without_its_invalid_points(tmp_path):
     space = "{model.width: [8, 12, 16], model.encoder_depths: [[0, 1, 1, 1], [2, 1, 1, 1]]}"
-    trials = explore(written_subject(tmp_path, space), 20)
+    trials = explore(written_objective(tmp_path, space), 20)
     tried = sorted((t.params["model.width"], t.params["model.encoder_depths"][0]) for t in trials)
     assert tried == [(8, 0), (8, 2), (16, 0), (16, 2)]
 

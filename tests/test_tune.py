@@ -3,10 +3,11 @@
 import json
 import threading
 import time
+from pathlib import Path
 
 import psutil
 import pytest
-import ray
+import ray.tune
 from commands import Watched, typed
 from helpers import TINY_SGDN, as_vector, seeded_recipe, tiny_harmo
 
@@ -56,6 +57,10 @@ def test_a_search_goes_on_past_a_failure_and_publishes_its_best(tmp_path, settin
     assert sorted(mlflow_statuses(result)) == ["FAILED", "FINISHED", "FINISHED", "FINISHED"]
     assert result["best"] == result["base"]
     assert open_client().list_artifacts(result["run_id"], "plots")
+    [records] = Path(result["config"]).parent.glob("tune/*")
+    table = ray.tune.ExperimentAnalysis(records).dataframe().set_index("config/train.lr")
+    assert set(table.index) == set(statuses)
+    assert table["validation/score"][3e-3] == result["best"]["score"]
 
     scored = evaluate([result["model"]], dataset.folder.uri, split="validation", precision="fp32")
     assert result["model"] == "models:/searched/1"
@@ -80,6 +85,7 @@ def test_two_worker_trials_stop_early_and_release_their_workers(tmp_path, settin
     assert {group["state"] for group in groups} == {"REMOVED"}
 
 
+@pytest.mark.slow
 def test_a_killed_search_continues_and_extends(tmp_path, settings, home):
     space = space_file(tmp_path, "{loss.ssim: {low: 0, high: 2}}")
     settings |= {"train.steps": 24, "search.trials": 5, "search.concurrency": 1}

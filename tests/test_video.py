@@ -98,15 +98,17 @@ class Jumpy(Model):
 @pytest.mark.parametrize("working_size", [None, 48])
 def test_drifting_exposure_adds_no_flicker_and_a_cut_starts_afresh(working_size):
     plain = Dehazer(Jumpy(None), working_size, Compute.choose("cpu", "fp32"))
-    steady, random = TemporalDehazer(plain), np.random.default_rng(0)
+    smoothed, random = TemporalDehazer(plain), np.random.default_rng(0)
     frames = [
         (SCENES[0] * (1 - 0.002 * n) + random.normal(0, 1, SCENES[0].shape)).astype(np.uint8)
         for n in range(30)
     ]
-    flicker = [np.diff([each(frame).mean() for frame in frames]).std() for each in (steady, plain)]
+    flicker = [
+        np.diff([each(frame).mean() for frame in frames]).std() for each in (smoothed, plain)
+    ]
     assert flicker[0] < flicker[1] / 5
-    assert steady.cuts == 0
-    assert psnr(steady(SCENES[1]), plain(SCENES[1])) > 60
+    assert smoothed.cuts == 0
+    assert psnr(smoothed(SCENES[1]), plain(SCENES[1])) > 60
 
 
 @pytest.mark.parametrize(("start", "duration"), [(0.2, 0.2), ("0:00.2", "0.2s")])

@@ -106,14 +106,15 @@ def test_the_registered_model_runs_on_its_own_code(trained, tmp_path):
     script = f"""
 import sys
 sys.modules.update(dict.fromkeys(["ray", "fvcore", "omegaconf", "typer"]))
-import mlflow, numpy
+import mlflow, numpy, raydehaze
+raydehaze.load = None  # Another release, already imported.
 mlflow.set_tracking_uri({tracking_uri()!r})
 model = mlflow.pyfunc.load_model("models:/tiny@champion")
 numpy.save("clear.npy", model.predict(numpy.load("hazy.npy")))
-print(sys.modules["raydehaze"].__file__)
+print(sys.modules[type(model.unwrap_python_model().dehaze).__module__].__file__)
 """
     code = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert "/model/code/raydehaze/" in code
+    assert "/model/code/raydehaze_" in code
     expected = raydehaze.load("models:/tiny@champion")(hazy)
     np.testing.assert_array_equal(np.load(tmp_path / "clear.npy"), expected)
 

@@ -39,7 +39,7 @@ def _options(
 
 
 def main() -> None:
-    gc.disable()  # Until `call` has imported the workflow: collections took a fifth of that time.
+    gc.set_threshold(100_000)  # Collections took a fifth of the time that imports take.
     for stop in (signal.SIGINT, signal.SIGTERM):  # A shell's background job ignores the first.
         signal.signal(stop, signal.default_int_handler)
     try:

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+import raydehaze
+from raydehaze.cli import render
 from raydehaze.cli.calling import (
     MODEL_HELP,
     Device,
@@ -15,10 +17,10 @@ from raydehaze.cli.calling import (
     Seed,
     Steps,
     Strength,
+    TrustCode,
     Workers,
-    call,
-    call_with,
     parsed,
+    show,
 )
 from raydehaze.errors import UserError
 
@@ -39,15 +41,37 @@ def evaluate(
     boxes: Annotated[str | None, typer.Option(help="VOC files. By default, in --data.")] = None,
     track: Annotated[bool, typer.Option(help="Log registered models' scores to MLflow.")] = True,
     workers: Workers = None,
-    batch_size: Annotated[int | None, typer.Option(help="Images in a task. [2]")] = None,
+    batch_size: Annotated[int, typer.Option(help="Images in a task.")] = 2,
     realtime: Realtime = False,
     strength: Strength = 1.0,
     device: Device = "auto",
     precision: Precision = "auto",
+    trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
     """Score models side by side."""
-    call_with("evaluate", locals())
+    show(
+        lambda: raydehaze.evaluate(
+            models,
+            data,
+            names=names or (),
+            split=split,
+            protocol=protocol,
+            out=out,
+            detector=detector,
+            boxes=boxes,
+            track=track,
+            workers=workers,
+            batch_size=batch_size,
+            realtime=realtime,
+            strength=strength,
+            device=device,
+            precision=precision,
+            trust_code=trust_code,
+        ),
+        render.evaluate,
+        as_json,
+    )
 
 
 @verbs.command()
@@ -75,14 +99,34 @@ def dehaze(
     seed: Seed = 0,
     device: Device = "auto",
     precision: Precision = "auto",
+    trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
     """Remove the haze from images or a video. With no MODEL, it uses starter."""
-    options = dict(locals())
-    if len(options.pop("names")) > 2:
+    if len(names) > 2:
         raise UserError("Give one INPUT, after an optional MODEL. For many images, give a folder.")
-    given = {"model": names[0] if len(names) == 2 else None, "images": names[-1]}
-    call_with("dehaze", options | given)
+    model, images = ["starter", *names][-2:]
+    show(
+        lambda: raydehaze.dehaze(
+            model,
+            images,
+            out,
+            strength=strength,
+            start=start,
+            duration=duration,
+            compare=compare,
+            realtime=realtime,
+            overwrite=overwrite,
+            workers=workers,
+            steps=steps,
+            seed=seed,
+            device=device,
+            precision=precision,
+            trust_code=trust_code,
+        ),
+        render.dehaze,
+        as_json,
+    )
 
 
 @verbs.command()
@@ -97,10 +141,24 @@ def promote(
     protocol: Protocol = "rgb",
     metric: Annotated[str, typer.Option(help="psnr, ssim, fade or niqe.")] = "psnr",
     rollback: Annotated[bool, typer.Option("--rollback", help="Undo the last move.")] = False,
+    trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
     """Move a registry alias, if the model scores at least as well as its holder."""
-    raise typer.Exit(0 if call_with("promote", locals())["promoted"] else 1)
+    result = show(
+        lambda: raydehaze.promote(
+            model,
+            alias,
+            data=data,
+            protocol=protocol,
+            metric=metric,
+            rollback=rollback,
+            trust_code=trust_code,
+        ),
+        render.promote,
+        as_json,
+    )
+    raise typer.Exit(0 if result["promoted"] else 1)
 
 
 @verbs.command()
@@ -111,17 +169,35 @@ def export(
     seed: Seed = 0,
     realtime: Realtime = False,
     strength: Strength = 1.0,
+    trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
     """Write an ONNX file for images of any size, checked against torch."""
-    call_with("export", locals())
+    show(
+        lambda: raydehaze.export(
+            model,
+            out,
+            steps=steps,
+            seed=seed,
+            realtime=realtime,
+            strength=strength,
+            trust_code=trust_code,
+        ),
+        render.export,
+        as_json,
+    )
 
 
 @verbs.command()
 def inspect(
     target: Annotated[str, typer.Argument(help="A config, a model or a dataset.")],
     overrides: Overrides = None,
+    trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
     """Show the resolved config, parameters, MACs and provenance."""
-    call("inspect", as_json, target, parsed(overrides))
+    show(
+        lambda: raydehaze.inspect(target, parsed(overrides), trust_code=trust_code),
+        render.inspect,
+        as_json,
+    )

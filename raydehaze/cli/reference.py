@@ -20,7 +20,7 @@ def _table(schema: type, presets: dict[str, Config], left_out: set[str]) -> Iter
         meaning = field.metadata["help"]
         if typing.get_origin(kind) is typing.Literal:
             meaning += f" One of {', '.join(f'`{option}`' for option in typing.get_args(kind))}."
-        cells = (_cell(each[key]) for each in values)
+        cells = (_cell(each.get(key)) for each in values)
         yield f"| `{key}` | {meaning} | {' | '.join(cells)} |"
 
 

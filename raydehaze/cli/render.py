@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
+from raydehaze import results
 from raydehaze.errors import abridge
 
-Result = dict[str, Any]
 _SCORE_COLUMNS = {  # Title, unit and decimals.
     "images": ("Images", 1, 0),
     "psnr": ("PSNR", 1, 2),
@@ -33,14 +33,18 @@ _VALIDATION = {
 }
 
 
-def _prepare(result: Result) -> str:
+def prepare(result: results.Prepared) -> str:
     splits = ", ".join(f"{count} {name}" for name, count in result["splits"].items() if count)
     summary = (
         f"{result['pairs']} pairs ({splits}) of {result['scenes']} scenes, "
         f"{result['bytes'] / 1e6:.1f} MB, in {result['dataset']}"
     )
-    counts = {"hazy_only": "with no clear image", "depth_maps": "with depth", "masks": "with masks"}
-    extras = [f"{result[key]} {words}" for key, words in counts.items() if result[key]]
+    counts = {
+        "no clear image": result["hazy_only"],
+        "depth": result["depth_maps"],
+        "masks": result["masks"],
+    }
+    extras = [f"{count} with {words}" for words, count in counts.items() if count]
     sizes = (f"{size} ({count})" for size, count in result["sizes"].items())
     density = result["density"]
     return "\n".join(
@@ -55,11 +59,11 @@ def _prepare(result: Result) -> str:
     )
 
 
-def _grades(counts: Result) -> str:
+def _grades(counts: results.Record) -> str:
     return ", ".join(f"{counts[name]} {name}" for name in ("light", "moderate", "heavy"))
 
 
-def _curate(result: Result) -> str:
+def curate(result: results.Curated) -> str:
     return "\n".join(
         [
             f"{result['pairs']} pairs ({_grades(result['grades'])}) on {result['references']} "
@@ -70,7 +74,7 @@ def _curate(result: Result) -> str:
     )
 
 
-def _trained(result: Result) -> str:
+def _trained(result: results.Trained) -> str:
     metrics = result["metrics"]
     scores = ", ".join(
         form.format(metrics[key]) for key, form in _VALIDATION.items() if key in metrics
@@ -81,12 +85,12 @@ def _trained(result: Result) -> str:
     )
 
 
-def _model(result: Result) -> str:
+def _model(result: results.Published) -> str:
     remark = " (no better than its input)" if result.get("worse_than_input") else ""
     return f"Model: {result['model']}{remark}"
 
 
-def _searched(result: Result) -> str:
+def _searched(result: results.Tuned) -> str:
     lines = ["Trial  Status    Score  Settings"]
     for trial in result["trials"]:
         score = "-" if trial["score"] is None else f"{trial['score']:.2f}"
@@ -105,11 +109,27 @@ def _searched(result: Result) -> str:
     return "\n".join([*lines, f"Config: {result['config']}", _model(result)])
 
 
-def _mlflow(result: Result) -> str:
-    return f"Open MLflow: {result['mlflow']}"
+def train(result: results.Trained) -> str:
+    return f"{_trained(result)}\n{_mlflow(result['mlflow'])}"
 
 
-def _evaluate(result: Result) -> str:
+def tune(result: results.Tuned) -> str:
+    return f"{_searched(result)}\n{_mlflow(result['mlflow'])}"
+
+
+def synthesize(result: results.Synthesized) -> str:
+    return f"{result['pairs']} pairs in {result['out']}"
+
+
+def _photos(result: results.Photos) -> str:
+    return f"{result['images']} photos in {result['out']}"
+
+
+def _mlflow(command: str) -> str:
+    return f"Open MLflow: {command}"
+
+
+def evaluate(result: results.Evaluated) -> str:
     rows = result["results"]
     columns = [
         [title, *(_cell(row.get(key), *form) for row in rows)]
@@ -134,25 +154,25 @@ def _cell(value: float | None, unit: Any, digits: Any) -> str:
     return "-" if value is None else f"{value / unit:.{digits}f}"
 
 
-def _dehaze(result: Result) -> str:
+def dehaze(result: results.Dehazed) -> str:
     kind = "frame(s)" if "cuts" in result else "image(s)"
     earlier = f", {result['skipped']} of them earlier" if result["skipped"] else ""
     return f"Dehazed {result['images']} {kind}{earlier}: {result['out']}"
 
 
-def _promote(result: Result) -> str:
+def promote(result: results.Promoted) -> str:
     if result["promoted"]:
         return f"{result['alias']} is {result['model']}. {result['reason']}"
     holder = result["previous"] or "unset"
     return f"Not promoted: {result['alias']} stays {holder}. {result['reason']}"
 
 
-def _export(result: Result) -> str:
+def export(result: results.Exported) -> str:
     checks = ", ".join(f"{value:.0f} dB at {size}" for size, value in result["agreement"].items())
     return f"Wrote {result['out']} ({result['bytes'] / 1e6:.1f} MB). Against torch: {checks}"
 
 
-def _inspect(result: Result) -> str:
+def inspect(result: results.Record) -> str:
     readable = dict(result)
     if "macs" in result:
         readable["parameters"] = f"{result['parameters'] / 1e6:.2f} M"
@@ -161,43 +181,29 @@ def _inspect(result: Result) -> str:
     return str(yaml.safe_dump(readable, sort_keys=False, allow_unicode=True)).rstrip()
 
 
-def _run(result: Result) -> str:
+def run(result: results.Ran) -> str:
     stages = result["stages"]
-    writers = _WRITERS | {"train": _trained, "tune": _searched}
+    writers: dict[str, Callable[[Any], str]] = {
+        "train": _trained,
+        "tune": _searched,
+        "photos": _photos,
+    }
+    writers |= {
+        each.__name__: each
+        for each in (synthesize, curate, prepare, evaluate, dehaze, promote, export)
+    }
     parts = [writers[stage["verb"]](stage["result"]) for stage in stages]
-    trainings = [stage["result"] for stage in stages if "mlflow" in stage["result"]]
+    trainings = [stage["result"]["mlflow"] for stage in stages if "mlflow" in stage["result"]]
     return "\n\n".join([*parts, *map(_mlflow, trainings[-1:])])
 
 
-def _submit(result: Result) -> str:
+def submit(result: results.JobState) -> str:
     lines = [f"Job {result['job']}: {result['status']}"]
     if result["exit_code"] is None:
         lines.append(f"Follow it: raydehaze submit --follow {result['job']}")
     return "\n".join(lines + [result["message"]] * (result["status"] == "FAILED"))
 
 
-def _init(result: Result) -> str:
+def init(result: results.Initialised) -> str:
     kept = [f"Left as it was: {name}" for name in result["kept"]]
     return "\n".join([f"{len(result['written'])} file(s) written to {result['out']}", *kept])
-
-
-_WRITERS: dict[str, Callable[[Result], str]] = {
-    "photos": lambda result: f"{result['images']} photos in {result['out']}",
-    "synthesize": lambda result: f"{result['pairs']} pairs in {result['out']}",
-    "curate": _curate,
-    "prepare": _prepare,
-    "train": lambda result: f"{_trained(result)}\n{_mlflow(result)}",
-    "tune": lambda result: f"{_searched(result)}\n{_mlflow(result)}",
-    "evaluate": _evaluate,
-    "dehaze": _dehaze,
-    "promote": _promote,
-    "export": _export,
-    "inspect": _inspect,
-    "run": _run,
-    "submit": _submit,
-    "init": _init,
-}
-
-
-def render(verb: str, result: Result) -> str:
-    return _WRITERS[verb](result)

@@ -21,7 +21,8 @@ _SEGMENTS_AHEAD, _STEPS_READ_HERE = 2, 32
 
 def node_cache(gigabytes: float) -> CacheSettings | None:
     """In Ray's own folder, so that it goes when the private cluster or the node does."""
-    session = Path(ray._private.worker.global_worker.node.get_session_dir_path())
+    context = ray.get_runtime_context()
+    session = Path(context.get_temp_dir(), context.get_session_name())
     return CacheSettings(session / "raydehaze", gigabytes) if gigabytes else None
 
 
@@ -62,7 +63,7 @@ def _segments(feed: Feed, start: int, stop: int | None) -> Iterator[range]:
 
 
 def _execute(feed: Feed, steps: range, readers: int) -> list[Batch]:
-    plan = quiet_dataset([{"step": step} for step in steps], readers)
+    plan = quiet_dataset(f"feed-rank-{feed.rank}", [{"step": step} for step in steps], readers)
     plan.context.execution_options.preserve_order = True
     # Beside the worker, so that pixels cross the network compressed. They reserve no CPU, because
     # they would wait for ever on a node whose workers hold them all.

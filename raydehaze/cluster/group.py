@@ -1,4 +1,4 @@
-"""Sets up a run's workers. Ray Train's controller loads this, and starts sooner without torch."""
+"""Joins a run's workers in a torch process group."""
 
 import socket
 from dataclasses import dataclass
@@ -7,23 +7,17 @@ from typing import Any
 
 import ray
 import ray.train
-from ray.train.backend import Backend, BackendConfig
-from ray.train.v2._internal.execution.callback import WorkerGroupCallback
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig
+from torch import distributed
 
 from raydehaze.storage.retry import PATIENCE_SECONDS
 
 _PEER_TIMEOUT = timedelta(seconds=1.5 * PATIENCE_SECONDS)  # A peer may be waiting for storage.
 
 
-class NoDatasets(WorkerGroupCallback):
-    """Workers run their own Ray Data plans, so Ray Train need not start a process to share any."""
-
-    def before_init_train_context(self, workers: list[Any]) -> dict[str, list[None]]:
-        return {"dataset_shard_provider": [None] * len(workers)}
-
-
 @dataclass
-class GroupConfig(BackendConfig):
+class GroupConfig(TorchConfig):
     """Ranks meet at rank 0's own address. Left to itself, torch listens on all interfaces."""
 
     @property
@@ -48,8 +42,6 @@ def _listen() -> tuple[str, int, int]:
 
 
 def _join_group(backend: str, host: str, port: int, descriptor: int) -> None:
-    from torch import distributed
-
     context = ray.train.get_context()
     rank, size = context.get_world_rank(), context.get_world_size()
     store = distributed.TCPStore(

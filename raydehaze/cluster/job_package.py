@@ -1,4 +1,4 @@
-"""What a submitted job takes with it: this package, and the YAML files that its command names."""
+"""What a submitted job takes with it: this package, and the YAML and Python files that it names."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from raydehaze.config.code import Target
 from raydehaze.config.files import (
     JOB_FOLDER,
     PACKAGE,
@@ -15,7 +16,7 @@ from raydehaze.config.files import (
     read_yaml,
     shipped,
 )
-from raydehaze.errors import UserError, redact
+from raydehaze.errors import refuse_secrets
 from raydehaze.storage.location import Location
 
 SUBMITTERS_TRACKING_URI = "RAYDEHAZE_SUBMITTERS_TRACKING_URI"  # If the cluster names none.
@@ -31,10 +32,10 @@ class JobPackage:
         self._names: dict[Location, str] = {}
 
     def pack(self, arguments: Sequence[str], config: str | None) -> list[str]:
-        """The arguments, with each local YAML file under the name that it has in the job."""
+        """The arguments, with each local YAML or Python file under its name in the job."""
         packed = []
         for argument in arguments:
-            _refuse_secrets(argument, "The command")
+            refuse_secrets(argument, "The command")
             key, equals, value = argument.partition("=")
             if argument == config or not equals:
                 packed.append(self._carry(argument, "config" * (argument == config), None))
@@ -47,6 +48,8 @@ class JobPackage:
             return {name: self._carry(item, name, beside) for name, item in value.items()}
         if not isinstance(value, str) or not value or value in self._shipped or "://" in value:
             return value
+        if (target := Target(value)).is_file:
+            return f"{self._carry(target.place, 'config', beside)}:{target.name}"
         if key not in _KEYS_THAT_NAME_FILES and not value.lower().endswith((".yaml", ".yml")):
             return value
         # A pipeline's param is taken from the current folder.
@@ -57,19 +60,15 @@ class JobPackage:
 
     def _copy(self, file: Location) -> str:
         if file not in self._names:
-            name = f"{file.stem}.yaml"
+            is_code = file.name.endswith(".py")
+            name = file.name if is_code else f"{file.stem}.yaml"
             while name in self._names.values():
                 name = f"other-{name}"
             self._names[file] = name
-            text = OmegaConf.to_yaml(self._carry(read_yaml(file), "", file.parent))
-            _refuse_secrets(text, file.uri)
-            (self.package / JOB_FOLDER / name).write_text(text, "utf-8")
+            if is_code:
+                data = file.read()
+            else:
+                data = OmegaConf.to_yaml(self._carry(read_yaml(file), "", file.parent)).encode()
+            refuse_secrets(data.decode(errors="replace"), file.uri)
+            (self.package / JOB_FOLDER / name).write_bytes(data)
         return self._names[file]
-
-
-def _refuse_secrets(text: str, label: str) -> None:
-    if redact(text) != text:
-        raise UserError(
-            f"{label} holds a credential, and anyone who can list jobs could read it. "
-            "Credentials belong in the environment of the cluster's nodes."
-        )

@@ -1,4 +1,4 @@
-"""Carries letters from workers to the driver, and a call to stop back, without making them wait."""
+"""Carries workers' reports to the driver, and a call to stop back, without making them wait."""
 
 import threading
 import time
@@ -15,21 +15,21 @@ RELAY_SECONDS = 0.5
 
 class _Inbox:
     def __init__(self) -> None:
-        self._letters: list[Any] = []
+        self._messages: list[Any] = []
         self._undelivered = 0
         self._stop = False
 
-    def put(self, letter: Any) -> bool:
-        self._letters.append(letter)
+    def put(self, message: Any) -> bool:
+        self._messages.append(message)
         self._undelivered += 1
         return self._stop
 
     def take(self) -> list[Any]:
-        letters, self._letters = self._letters, []
-        return letters
+        messages, self._messages = self._messages, []
+        return messages
 
-    def confirm(self, letters: int, stop: bool) -> None:
-        self._undelivered -= letters
+    def confirm(self, messages: int, stop: bool) -> None:
+        self._undelivered -= messages
         self._stop |= stop
 
     def answer(self) -> bool | None:
@@ -42,8 +42,8 @@ class Sender:
     def __init__(self, inbox: Any) -> None:
         self._inbox, self._reply, self._stop = inbox, None, False
 
-    def send(self, letter: Any) -> None:
-        reply = self._inbox.put.remote(letter)
+    def send(self, message: Any) -> None:
+        reply = self._inbox.put.remote(message)
         self._reply = self._reply or reply
 
     def told_to_stop(self) -> bool:
@@ -52,32 +52,34 @@ class Sender:
             self._stop, self._reply = ray.get(self._reply), None
         return self._stop
 
-    def ask(self, letter: Any) -> bool:
-        """Wait until the letter is delivered. True if the receiver has answered True to any."""
-        self.send(letter)
+    def ask(self, message: Any) -> bool:
+        """Wait until the message is delivered. True if the receiver has answered True to any."""
+        self.send(message)
         while (answer := ray.get(self._inbox.answer.remote())) is None:
-            time.sleep(0.1)
+            time.sleep(0.02)
         return bool(answer)
 
-    def send_last(self, letter: Any) -> None:
-        ray.get(self._inbox.put.remote(letter))
+    def send_last(self, message: Any) -> None:
+        ray.get(self._inbox.put.remote(message))
 
     def call_stop(self) -> None:
         self._inbox.confirm.remote(0, True)
 
 
 @contextmanager
-def relay(receive: Callable[[Any], bool | None]) -> Iterator[Sender]:
-    """Every letter reaches `receive`, in order, before the block ends.
+def relay(
+    receive: Callable[[Any], bool | None], seconds: float = RELAY_SECONDS
+) -> Iterator[Sender]:
+    """Every message reaches `receive`, in order, before the block ends.
 
     If `receive` fails, the workers are told to stop, and its error ends the block.
     """
     inbox = ray.remote(num_cpus=0, label_selector=on_node())(_Inbox).remote()
     done, errors = threading.Event(), list[Exception]()
 
-    def answer(letter: Any) -> bool | None:
+    def answer(message: Any) -> bool | None:
         try:
-            return receive(letter)
+            return receive(message)
         except Exception as error:
             errors.append(error)
             return True
@@ -85,8 +87,8 @@ def relay(receive: Callable[[Any], bool | None]) -> Iterator[Sender]:
     def deliver() -> None:
         last_round = False
         while not last_round:
-            last_round = done.wait(RELAY_SECONDS)
-            if answers := [answer(letter) for letter in ray.get(inbox.take.remote())]:
+            last_round = done.wait(seconds)
+            if answers := [answer(message) for message in ray.get(inbox.take.remote())]:
                 inbox.confirm.remote(len(answers), any(answers))
 
     courier = threading.Thread(target=deliver)

@@ -9,15 +9,17 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from unittest import mock
 
+import joblib
 import ray
-from ray._private import node, ray_constants
 
+from raydehaze.cluster.internals import start_off_the_network
 from raydehaze.cluster.scope import hold
+from raydehaze.environment import environment
 from raydehaze.errors import UserError
 
 _EMBEDDED = "raydehaze_embedded"  # A resource that marks a cluster as our own.
+_NO_DASHBOARD = "http://127.0.0.1:1"  # A port that refuses at once.
 _TOKEN = secrets.token_hex(32)  # One per process: Ray caches the first that it sees.
 
 
@@ -47,8 +49,7 @@ def live_nodes() -> list[dict[str, Any]]:
 
 def cores() -> int:
     """This machine's, within its container's and its affinity's limits."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(allowed or 1, int(ray._private.utils.get_num_cpus())))
+    return int(joblib.cpu_count())
 
 
 @contextmanager
@@ -70,7 +71,7 @@ def _joined(address: str) -> Iterator[None]:
 
 @contextmanager
 def _embedded() -> Iterator[None]:
-    environment = {
+    variables = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Keeps every listener on loopback.
         "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
         "NCCL_SOCKET_IFNAME": socket.if_indextoname(1),
@@ -78,31 +79,23 @@ def _embedded() -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
-        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
         "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
         # A thread that spins for OpenMP's usual 300,000 keeps the one that it awaits off the core.
         "GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "10000"),
     }
     with (
         tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder,
-        mock.patch.dict(os.environ, environment),
-        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        environment(**variables),
     ):
         try:
-            # Even with the dashboard off, its process asks three clouds' metadata addresses.
-            with (
-                mock.patch.object(node.Node, "start_api_server"),
-                mock.patch.object(node.Node, "start_log_monitor"),  # Nothing would read it.
-            ):
-                ray.init(
-                    "local",
+            # Ray Train asks the dashboard, and with no address for it waits 12 s after each run.
+            with environment(RAY_API_SERVER_ADDRESS=_NO_DASHBOARD):
+                start_off_the_network(
+                    folder,
                     num_cpus=cores() + 1,  # Training workers share the extra one.
                     resources={_EMBEDDED: 1},
-                    include_dashboard=False,
                     logging_level=logging.ERROR,
                     log_to_driver=False,
-                    _temp_dir=folder,
                 )
             yield
         finally:

@@ -39,7 +39,7 @@ def spread[T, R](
 ) -> Generator[R, None, None]:
     """Results, in any order. Every node must see the files `reads` and the folder `writes`."""
     if _on_cluster() or (is_large and (os.cpu_count() or 1) > _MOST_THREADS):
-        results = _on_ray(work, tasks, reads, writes, "auto" if wants_gpu else "cpu")
+        results = _on_ray(label, work, tasks, reads, writes, "auto" if wants_gpu else "cpu")
     else:
         results = _on_threads(work, tasks, threads)
     return _shown(label, results, len(tasks))
@@ -63,7 +63,7 @@ def spread_models[T, R](
         raise UserError(f"--workers must be at least 1, not {workers}.")
     if workers or images > (_FEW_IMAGES if _on_cluster() else _IMAGES_WORTH_RAY):
         single = functools.partial(_on_one_thread, work)
-        results = _on_ray(single, tasks, reads, writes, device, in_actors=True, most=workers)
+        results = _on_ray(label, single, tasks, reads, writes, device, in_actors=True, most=workers)
         yield from _shown(label, results, len(tasks))
     else:
         with images_at_once(device) as threads:
@@ -117,6 +117,7 @@ def _on_threads[T, R](
 
 
 def _on_ray[T, R](
+    name: str,
     work: Callable[[T], R],
     tasks: Sequence[T],
     reads: Sequence[Location],
@@ -138,6 +139,6 @@ def _on_ray[T, R](
             raise UserError("The cluster has no GPU. Use the device 'cpu'.")
         with guarded(work, writes) as checked:
             if in_actors:
-                yield from run_in_actors(checked, tasks, on_gpus, most)
+                yield from run_in_actors(name, checked, tasks, on_gpus, most)
             else:
-                yield from run_tasks(checked, tasks, on_gpus)
+                yield from run_tasks(name, checked, tasks, on_gpus)

@@ -4,28 +4,19 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
 
 import requests
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobSubmissionClient
 
+from raydehaze.environment import environment
 from raydehaze.errors import RunError, UserError, redact
+from raydehaze.results import JobState
 from raydehaze.storage.retry import retry
 
 _DEFAULT_ADDRESS = "http://127.0.0.1:8265"
 _LOG_CHARACTERS_A_SECOND = 50_000  # The API gives the whole log each time, so a long one waits.
-
-
-@dataclass(frozen=True)
-class JobState:
-    job: str
-    status: str  # PENDING, RUNNING, SUCCEEDED, FAILED or STOPPED.
-    command: str
-    exit_code: int | None  # Null until the job ends.
-    message: str
 
 
 class Jobs:
@@ -35,11 +26,11 @@ class Jobs:
         )
         address = address or next((a for a in from_environment if "://" in a), _DEFAULT_ADDRESS)
         self.address = address if "://" in address else f"http://{address}"
-        for chatty in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
+        for chatty in ("ray", "ray.dashboard.modules.dashboard_sdk"):
             logging.getLogger(chatty).setLevel(logging.ERROR)
         try:
             # Ray would prefer either variable to the address that it is given.
-            with mock.patch.dict(os.environ, RAY_API_SERVER_ADDRESS=self.address):
+            with environment(RAY_API_SERVER_ADDRESS=self.address):
                 self._client = JobSubmissionClient(self.address)
         except AuthenticationError:
             raise UserError(
@@ -54,9 +45,9 @@ class Jobs:
     def submit(self, job: str, command: str, package: Path, variables: Mapping[str, str]) -> None:
         """Anyone who can list jobs can read `command` and `variables`."""
         # Not as `working_dir`, which two nodes of one machine delete under each other.
-        environment = {"py_modules": [str(package)], "env_vars": dict(variables)}
+        runtime_env = {"py_modules": [str(package)], "env_vars": dict(variables)}
         try:
-            self._client.submit_job(entrypoint=command, submission_id=job, runtime_env=environment)
+            self._client.submit_job(entrypoint=command, submission_id=job, runtime_env=runtime_env)
         except (OSError, RuntimeError) as error:
             raise RunError(f"The cluster did not take the job: {redact(error)}") from None
 
@@ -66,7 +57,13 @@ class Jobs:
         if info.status.value == "FAILED":
             code = info.driver_exit_code if (info.driver_exit_code or 0) > 0 else 1
         message = (info.message or "").partition(", last available logs")[0]
-        return JobState(job, info.status.value, info.entrypoint, code, message)
+        return JobState(
+            job=job,
+            status=info.status.value,
+            command=info.entrypoint,
+            exit_code=code,
+            message=message,
+        )
 
     def log(self, job: str) -> str:
         return str(self._ask(self._client.get_job_logs, job))
@@ -75,7 +72,7 @@ class Jobs:
         """The log from its start, in pieces, until the job ends."""
         seen, ended = 0, False
         while not ended:
-            ended = self.state(job).exit_code is not None
+            ended = self.state(job)["exit_code"] is not None
             if len(log := self.log(job)) > seen:
                 yield log[seen:]
                 seen = len(log)

@@ -17,8 +17,9 @@ from raydehaze.storage.remote import expect_outages
 _MOST_BLOCKS = 10_000
 
 
-def quiet_dataset(rows: list[dict[str, Any]], most_blocks: int) -> Any:
+def quiet_dataset(name: str, rows: list[dict[str, Any]], most_blocks: int) -> Any:
     dataset = ray.data.from_items(rows, override_num_blocks=min(len(rows), most_blocks))
+    dataset.set_name(name)
     dataset.context.enable_progress_bars = False
     dataset.context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
@@ -38,13 +39,17 @@ class _Runner:
         return {"result": pickle.dumps(result)}
 
 
-def run_tasks[T, R](work: Callable[[T], R], tasks: Sequence[T], on_gpus: bool) -> Iterator[R]:
+def run_tasks[T, R](
+    name: str, work: Callable[[T], R], tasks: Sequence[T], on_gpus: bool
+) -> Iterator[R]:
     runner = _Runner(work)
-    return _results(_queue(tasks).map(lambda row: runner(row), num_cpus=1, num_gpus=int(on_gpus)))
+    return _results(
+        _queue(name, tasks).map(lambda row: runner(row), num_cpus=1, num_gpus=int(on_gpus))
+    )
 
 
 def run_in_actors[T, R](
-    work: Callable[[T], R], tasks: Sequence[T], on_gpus: bool, most_actors: int | None
+    name: str, work: Callable[[T], R], tasks: Sequence[T], on_gpus: bool, most_actors: int | None
 ) -> Iterator[R]:
     """Each gets `work` once. Only `most_actors` makes a cluster grow for more than one."""
     room = max(1, count_places(on_gpus))
@@ -54,12 +59,12 @@ def run_in_actors[T, R](
     if is_embedded():  # No node can be lost here, and restartable actors print an error.
         needs["max_restarts"] = 0
     with warnings.catch_warnings(action="ignore"):  # Ray offers no other way to say so.
-        done = _queue(tasks).map(_Runner, fn_constructor_args=(work,), compute=pool, **needs)
+        done = _queue(name, tasks).map(_Runner, fn_constructor_args=(work,), compute=pool, **needs)
     return _results(done)
 
 
-def _queue(tasks: Sequence[Any]) -> Any:
-    return quiet_dataset([{"task": pickle.dumps(task)} for task in tasks], _MOST_BLOCKS)
+def _queue(name: str, tasks: Sequence[Any]) -> Any:
+    return quiet_dataset(name, [{"task": pickle.dumps(task)} for task in tasks], _MOST_BLOCKS)
 
 
 def _results(done: Any) -> Iterator[Any]:

@@ -3,24 +3,18 @@
 import threading
 import uuid
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from concurrent import futures
 
-import ray
 import ray.train
-from ray.data._internal.cluster_autoscaler.default_autoscaling_coordinator import (
-    get_or_create_autoscaling_coordinator,
-)
-from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
-from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+from ray.train.torch import TorchTrainer
 
-from raydehaze.cluster.group import GroupConfig, NoDatasets
+from raydehaze.cluster.group import GroupConfig
+from raydehaze.cluster.internals import memory_storage
 from raydehaze.cluster.reports import Sender, relay
 from raydehaze.cluster.resources import Workers
-from raydehaze.cluster.scratch import scratch_storage
 from raydehaze.cluster.session import is_embedded
 from raydehaze.cluster.worker import fit_in_group
+from raydehaze.environment import environment
 from raydehaze.errors import RunError
 from raydehaze.training.checkpoints import Checkpoints
 from raydehaze.training.job import Job, Outcome, Report, Tracker
@@ -28,66 +22,69 @@ from raydehaze.training.job import Job, Outcome, Report, Tracker
 STOP_SECONDS = 60  # For the step in hand and a last checkpoint.
 
 
-class _Trainer(DataParallelTrainer):
-    controller: Any = None
-
-    def _create_default_callbacks(self) -> list[Any]:
-        # The cleaner asks the dashboard. The private cluster has none, and it would wait 12 s.
-        unused = (DatasetsCallback, *[PlacementGroupCleanerCallback] * is_embedded())
-        usual = super()._create_default_callbacks()
-        return [NoDatasets(), *(each for each in usual if not isinstance(each, unused))]
-
-    def _register_sigint_handler(self, controller: Any) -> None:
-        self.controller = controller  # Ray's handler would end the workers with nothing saved.
-
-
 def train_on_cluster(
     job: Job, workers: Workers, track: Tracker, on_interrupt: Callable[[], None] = lambda: None
 ) -> Outcome:
     """`track` is called on the driver, so workers need no way to MLflow."""
     endings: list[Outcome | RunError] = []
-    started, ended = threading.Event(), threading.Event()
+    started = threading.Event()
 
-    def receive(letter: Report | Outcome | RunError) -> bool | None:
-        if isinstance(letter, Report):
+    def receive(message: Report | Outcome | RunError) -> bool | None:
+        if isinstance(message, Report):
             started.set()
-            return track(letter)
-        endings.append(letter)
-        ended.set()
+            return track(message)
+        endings.append(message)
         return None
 
     checkpoints = Checkpoints(job.folder)
-    get_or_create_autoscaling_coordinator()  # Or the controller would start it, and wait for it.
-    with relay(receive) as sender:
-        while not ended.is_set():
+    settings = environment(
+        RAY_TRAIN_HEALTH_CHECK_INTERVAL_S="0.5",  # Also how often it takes a report.
+        RAY_TRAIN_ENABLE_STATE_TRACKING=str(int(not is_embedded())),  # For the dashboard.
+    )
+    with settings, relay(receive) as sender:
+        while not endings:
             job.require_lease()
-            trainer, before = _trainer(job, workers, sender), checkpoints.newest()
+            before = checkpoints.newest()
+            fitting = _in_background(_trainer(job, workers, sender).fit)
             try:
-                trainer.fit()
+                fitting.result()
                 break
             except ray.train.TrainingFailedError as error:
                 # A long run on spot nodes loses many workers. Only getting nowhere ends it.
                 if not job.config.cluster.max_failures or checkpoints.newest() == before:
                     raise _root_cause(error) from None
             except KeyboardInterrupt:
-                try:
-                    sender.call_stop()
-                    on_interrupt()
-                    ended.wait(STOP_SECONDS * started.is_set())
-                finally:
-                    if trainer.controller:
-                        trainer.controller.abort.remote()
+                sender.call_stop()
+                on_interrupt()
+                futures.wait([fitting], STOP_SECONDS * started.is_set())
                 raise
     if isinstance(endings[-1], RunError):
         raise endings[-1]
     return endings[-1]
 
 
-def _trainer(job: Job, workers: Workers, sender: Sender) -> _Trainer:
+def _in_background(fit: Callable[[], object]) -> futures.Future[object]:
+    """On the main thread, Ray Train takes Ctrl-C and ends the workers with nothing saved."""
+    result = futures.Future[object]()
+
+    def run() -> None:
+        try:
+            result.set_result(fit())
+        except BaseException as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()  # An executor's would hold up the exit.
+    return result
+
+
+def _trainer(job: Job, workers: Workers, sender: Sender) -> TorchTrainer:
+    def train_loop() -> None:
+        fit_in_group(job, workers, sender)
+
     is_elastic = workers.least < workers.count
-    return _Trainer(
-        _without_arguments(partial(fit_in_group, job, workers, sender)),
-        backend_config=GroupConfig(),
+    return TorchTrainer(
+        train_loop,
+        torch_config=GroupConfig(),
         scaling_config=ray.train.ScalingConfig(
             num_workers=(workers.least, workers.count) if is_elastic else workers.count,
             use_gpu=workers.use_gpu,
@@ -101,13 +98,9 @@ def _trainer(job: Job, workers: Workers, sender: Sender) -> _Trainer:
             failure_config=ray.train.FailureConfig(job.config.cluster.max_failures),
             # Ray's other processes keep its 15, or each of their timers would hold up a step.
             worker_runtime_env={"env_vars": {"RAY_worker_niceness": "0"}},
-            **scratch_storage(),
+            **memory_storage(),
         ),
     )
-
-
-def _without_arguments(work: Callable[[], None]) -> Callable[[], None]:
-    return lambda: work()  # Ray reads the signature, and the name, of a plain function.
 
 
 def _root_cause(error: Exception) -> RunError:

@@ -2,9 +2,10 @@
 
 import gc
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
+import ray.train
 import torch
 from ray.train.torch import get_device
 
@@ -17,20 +18,29 @@ from raydehaze.training.job import Job, Outcome, Report, Tracker
 from raydehaze.training.loop import DivergedError, fit
 from raydehaze.training.runtime import Runtime
 
+_SECONDS_BETWEEN_REPORTS = 5
+
 
 class RayRuntime(Runtime):
     def __init__(self, device: torch.device, readers: int) -> None:
         super().__init__(device)
-        self._readers = readers
+        self._readers, self._next_report = readers, 0.0
 
     def batches(self, feed: Feed, start: int, stop: int | None) -> Iterator[Batch]:
         return stream_batches(feed, start, stop, self._readers)
 
+    def report(self, report: Report, seconds: float) -> None:
+        # Ray Train holds all ranks until it has taken their last report, so they are kept apart.
+        if report.validated or (report.metrics and seconds >= self._next_report):
+            self._next_report = seconds + _SECONDS_BETWEEN_REPORTS
+            ray.train.report({"step": report.step, **report.metrics})
 
-def run_here[T](work: Callable[[str, Tracker], T], workers: Workers, track: Tracker) -> T:
-    """`work(device, track)` in this process, which Ray started for it as the only worker."""
-    _dedicate_process(workers.threads)
-    return work("cuda" if workers.use_gpu else "cpu", track)
+
+def take_process(workers: Workers) -> str:
+    """Set up this process, which Ray started as a worker, and give the kind of its device."""
+    torch.set_num_threads(workers.threads)
+    expect_outages()
+    return "cuda" if workers.use_gpu else "cpu"
 
 
 def fit_alone(job: Job, device: str, track: Tracker) -> Outcome:
@@ -38,11 +48,9 @@ def fit_alone(job: Job, device: str, track: Tracker) -> Outcome:
 
 
 def fit_in_group(job: Job, workers: Workers, driver: Sender) -> None:
-    _dedicate_process(workers.threads)
+    take_process(workers)
     gc.freeze()  # Or each full collection would walk all that was imported.
     runtime, last_sent = RayRuntime(get_device(), workers.readers), 0.0
-    if workers.use_gpu:
-        torch.cuda.set_device(runtime.device)  # NCCL exchanges objects through the current one.
 
     def track(report: Report) -> bool:
         nonlocal last_sent
@@ -65,8 +73,3 @@ def fit_in_group(job: Job, workers: Workers, driver: Sender) -> None:
 def _with_cache(job: Job) -> Job:
     cache = node_cache(job.config.cluster.cache_gb)
     return replace(job, data=job.data.with_cache(cache))
-
-
-def _dedicate_process(threads: int) -> None:
-    torch.set_num_threads(threads)
-    expect_outages()

@@ -36,7 +36,10 @@ class Typed(str):
 
 def setting(default: Any, description: str, **bounds: float) -> Any:
     """A config field with its line in the reference. Bounds: least, above, most, below."""
-    return dataclasses.field(default=default, metadata={"help": description, "bounds": bounds})
+    metadata = {"help": description, "bounds": bounds}
+    if default == {}:
+        return dataclasses.field(default_factory=dict, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 def build[T](schema: type[T], values: Any, prefix: str = "") -> T:
@@ -69,31 +72,34 @@ def walk(schema: Any, prefix: str = "") -> Iterator[tuple[str, Any, dataclasses.
             yield prefix + field.name, kinds[field.name], field
 
 
+def kind_of(schema: Any, key: str) -> tuple[Any, Mapping[str, float]] | None:
+    """A dotted key's type and bounds, also beneath a section whose names the user chooses."""
+    for own, kind, field in walk(schema):
+        if typing.get_origin(kind) is dict and key.startswith(f"{own}."):
+            inner, rest = typing.get_args(kind)[1], key.removeprefix(f"{own}.").partition(".")[2]
+            return kind_of(inner, rest) if dataclasses.is_dataclass(inner) else (inner, {})
+        if own == key:
+            return kind, field.metadata.get("bounds", {})
+    return None
+
+
 def to_plain(value: Any) -> Any:
     """A dataclass as the dicts and lists that JSON and YAML would give back."""
-    if dataclasses.is_dataclass(value):
-        return {f.name: to_plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    return [to_plain(item) for item in value] if isinstance(value, tuple) else value
+    if dataclasses.is_dataclass(value) or isinstance(value, Mapping):
+        items = value if isinstance(value, Mapping) else vars(value)
+        return {name: to_plain(item) for name, item in items.items()}
+    if isinstance(value, tuple | list):
+        return [to_plain(item) for item in value]
+    return str(value) if isinstance(value, str) else value
 
 
-def defaults_of(schema: Any) -> dict[str, Any]:
-    return {key: to_plain(field.default) for key, _, field in walk(schema)}
-
-
-def without_defaults(settings: Any) -> dict[str, Any]:
-    """What to name stored work by, so that a new key does not rename it."""
-    defaults = defaults_of(type(settings))
-    values = flatten(to_plain(settings))
-    return {key: value for key, value in values.items() if value != defaults[key]}
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         if isinstance(value, Mapping):
-            flat.update(flatten(value, f"{prefix}{name}."))
+            flat |= {f"{name}.{key}": item for key, item in flatten(value).items()}
         else:
-            flat[f"{prefix}{name}"] = value
+            flat[str(name)] = value
     return flat
 
 
@@ -106,6 +112,16 @@ def convert(key: str, value: Any, kind: Any, bounds: Mapping[str, float] | None 
             return str(value)
         takes_a_list = typing.get_origin(options[1]) is tuple and _is_list(value)
         return None if unset else convert(key, value, options[takes_a_list], bounds)
+    if hasattr(kind, "parse"):
+        return kind.parse(key, value)
+    if origin is dict or kind is Any:
+        value = value.parsed() if isinstance(value, Typed) else value
+        if isinstance(value, Mapping):
+            inner = options[1] if options else Any
+            return {str(n): convert(f"{key}.{n}", item, inner) for n, item in value.items()}
+        if origin is dict and value is not None:
+            raise UserError(f"'{key}' is a section, not a value: set {key}.KEY=VALUE.")
+        return {} if origin is dict else value
     if isinstance(value, str):  # From the command line, or a number in quotes.
         value = str(value) if kind is str or origin is Literal else Typed(value).parsed()
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):

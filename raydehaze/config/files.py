@@ -10,6 +10,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from raydehaze.config.code import anchored
 from raydehaze.config.fields import Typed, flatten
 from raydehaze.errors import UserError, suggest
 from raydehaze.storage.location import Location
@@ -23,14 +24,16 @@ _YAML_ERRORS = (yaml.YAMLError, OmegaConfBaseException, UnicodeError, OSError)
 
 
 def shipped_folder(kind: str) -> Path:
-    """`presets`, `pipelines`, `tune_spaces` or `infra`, in a wheel or in a checkout."""
+    """A folder such as `presets` or `infra`, in a wheel or in a checkout."""
     return PACKAGE / kind if (PACKAGE / kind).is_dir() else PACKAGE.parent / kind
 
 
 def copy_package(target: Path) -> None:
     """The code and the shipped YAML files, for a job or a registered model to carry."""
     shutil.copytree(
-        PACKAGE, target, ignore=shutil.ignore_patterns("__pycache__", JOB_FOLDER, "infra")
+        PACKAGE,
+        target,
+        ignore=shutil.ignore_patterns("__pycache__", JOB_FOLDER, "infra", "examples"),
     )
     for kind in SHIPPED_KINDS:
         shutil.copytree(shipped_folder(kind), target / kind, dirs_exist_ok=True)
@@ -111,7 +114,7 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
 def _read_layers(path: Location, children: tuple[Location, ...]) -> dict[str, Any]:
     if path in children:
         raise UserError(f"{path} is its own base.")
-    values = flatten(read_yaml(path))
+    values = anchored(flatten(read_yaml(path)), path.parent)
     if (base := values.pop("base", None)) is None:
         return values
     parent = locate(str(base), "presets", path.parent)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 from raydehaze.config.fields import setting
 from raydehaze.config.weather import Weather
@@ -158,7 +158,7 @@ class ClusterConfig:
 class RunConfig:
     name: str | None = setting(None, "Reusing a name resumes that run. By default, a new one.")
     storage: str | None = setting(
-        None, "Folder or `s3://` prefix for runs and shards. By default `RAYDEHAZE_HOME`."
+        None, "Folder or object store prefix for runs and shards. By default `RAYDEHAZE_HOME`."
     )
     register: str | None = setting(None, "Registry name of the result; null registers nothing.")
     experiment: str = setting("raydehaze", "The MLflow experiment.")
@@ -170,6 +170,8 @@ class RunConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
+    shared_by_trials: ClassVar[tuple[str, ...]] = ()  # A network's keys that no search can vary.
+
     network: str = setting("", "Which network to train.")
     data: DataConfig
     haze: Weather

@@ -1,17 +1,18 @@
 """A search space: a base config, the keys to vary over it, and the search's own settings."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from raydehaze.config.fields import build, convert, flatten, setting, to_plain, walk
+from raydehaze.config.code import anchored
+from raydehaze.config.fields import build, convert, flatten, kind_of, setting, to_plain, walk
 from raydehaze.config.files import locate, nest, overlay, read_yaml
+from raydehaze.config.schema import Config
 from raydehaze.errors import UserError, suggest
 
-_SHARED_BY_TRIALS = (
-    *("network", "data.uri", "data.photos", "model.encoder", "train.init_from"),
-    *("depth", "cluster", "run"),
-)
+_SHARED_BY_TRIALS = ("network", "data.uri", "data.photos", "train.init_from", "cluster", "run")
+_SECTION = re.compile(r"\w+|loss\.extra(\.\w+)?|.+\.args")
 _PARTS = ("low", "high", "log", "choices", "when", "otherwise")
 
 
@@ -61,7 +62,7 @@ def read_space(name: str, overrides: Mapping[str, Any]) -> Space:
         raise UserError(f"{path} needs a 'space:' section with the keys to vary.")
     if values.get("base"):
         values["base"] = locate(str(values["base"]), "presets", path.parent)
-    settings = overlay(flatten(values), flatten(overrides))
+    settings = overlay(anchored(flatten(values), path.parent), flatten(overrides))
     own = {key: settings.pop(key) for key in list(settings) if key.partition(".")[0] == "search"}
     search = build(SearchConfig, nest(own).get("search") or {}, "search.")
     base = settings.pop("base", None)
@@ -73,18 +74,21 @@ def read_space(name: str, overrides: Mapping[str, Any]) -> Space:
     return Space(path.stem, base and str(base), settings, search, _dotted(ranges))
 
 
-def dimensions(space: Space, schema: type) -> list[Dimension]:
+def dimensions(space: Space, schema: type[Config]) -> list[Dimension]:
     """The space's ranges, checked against the types and bounds of the config's keys."""
-    keys = {key: (kind, each.metadata.get("bounds")) for key, kind, each in walk(schema)}
+    shared = {*_SHARED_BY_TRIALS, *schema.shared_by_trials}
 
     def typed(key: str, value: Any) -> Any:
-        if key not in keys:
+        if (kind := kind_of(schema, key)) is None:
+            keys = [each for each, _, _ in walk(schema)]
             raise UserError(f"The space has the unknown key '{key}'. {suggest(key, keys)}")
-        return to_plain(convert(key, value, *keys[key]))
+        return to_plain(convert(key, value, *kind))
 
     found = [_dimension(key, written, typed) for key, written in space.ranges.items()]
     for position, dimension in enumerate(found):
-        if {dimension.key, dimension.key.partition(".")[0]} & set(_SHARED_BY_TRIALS):
+        if {dimension.key, dimension.key.partition(".")[0]} & shared or dimension.key.endswith(
+            ".target"
+        ):
             raise UserError(f"{dimension.key} cannot be searched: all trials share it.")
         if space.search.model and not dimension.key.startswith("sampler."):
             raise UserError(f"{dimension.key} needs training; search.model varies only sampler.*.")
@@ -100,7 +104,7 @@ def walk_space(
     params: dict[str, Any] = {}
     for dimension in space:
         values = {**base, **params}
-        if all(values[key] in allowed for key, allowed in dimension.when.items()):
+        if all(values.get(key) in allowed for key, allowed in dimension.when.items()):
             params[dimension.key] = pick(dimension)
         elif dimension.otherwise:
             params[dimension.key] = dimension.otherwise[0]
@@ -111,9 +115,9 @@ def _dotted(ranges: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Keys may be nested by section, as in a config."""
     dotted: dict[str, Any] = {}
     for name, value in ranges.items():
-        is_section = isinstance(value, dict) and "." not in f"{prefix}{name}"
+        is_section = isinstance(value, dict) and _SECTION.fullmatch(f"{prefix}{name}")
         if is_section and value and not value.keys() & set(_PARTS):
-            dotted |= _dotted(value, f"{name}.")
+            dotted |= _dotted(value, f"{prefix}{name}.")
         else:
             dotted[f"{prefix}{name}"] = value
     return dotted
@@ -144,6 +148,8 @@ def _dimension(key: str, written: Any, typed: Callable[[str, Any], Any]) -> Dime
     low, high = typed(key, parts["low"]), typed(key, parts["high"])
     if not {type(low), type(high)} <= {int, float}:
         raise UserError(f"{key} is not a number, so give it a list of choices.")
+    if type(low) is not type(high):  # A user's own argument has no declared type.
+        low, high = float(low), float(high)
     if low >= high:
         raise UserError(f"{key} has an empty range: low ({low}) must be below high ({high}).")
     return Dimension(key, (), low, high, log, when, otherwise)

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from raydehaze.config.curation import Limits
 from raydehaze.data.timestamps import camera_of, time_in_name
 from raydehaze.errors import UserError
 from raydehaze.imaging.alignment import find_shift
@@ -22,13 +23,6 @@ _LEAST_BRIGHTNESS = 45
 _CLEAR_SHARE = 0.85  # Of the clarity of the camera's clearest frames.
 _LEAST_DENSITY, _LEAST_ADDED_VEIL = 0.1, 0.03
 _REFERENCES_TRIED = 3
-
-
-@dataclass(frozen=True)
-class Limits:
-    hours: float = 12.0  # Between a hazy frame and its reference.
-    shift: float = 0.05  # Of the frame's short side.
-    moved: float = 0.001  # Of the frame's area.
 
 
 @dataclass(frozen=True)

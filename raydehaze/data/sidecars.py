@@ -7,7 +7,7 @@ from raydehaze.data.names import Parsed, parse
 from raydehaze.errors import UserError, abridge
 
 
-def match_companions(names: Sequence[str], files: Sequence[str], where: str) -> dict[str, str]:
+def match_sidecars(names: Sequence[str], files: Sequence[str], where: str) -> dict[str, str]:
     """A file has the image's name, perhaps with words after it, as in `01_hazy_FFA.png`."""
     images, by_words = list(map(parse, names)), defaultdict[tuple[str, ...], list[Parsed]](list)
     wanted = {image.words for image in images}

@@ -13,8 +13,6 @@ from raydehaze.imaging.files import Pixels, decode
 from raydehaze.imaging.resize import reduce
 from raydehaze.storage.location import Location
 
-_OPEN_SHARDS = 256
-
 
 class ImageStore:
     def __init__(self, folder: Location, cache: CacheSettings | None = None) -> None:
@@ -28,7 +26,7 @@ class ImageStore:
             tile_offsets.offsets.to_numpy(),
             tile_offsets.values.to_numpy(),
         )
-        self._open = functools.lru_cache(_OPEN_SHARDS)(lambda shard: (folder / shard).ranges())
+        self._folder = folder
         self._decoded = functools.lru_cache(2)(lambda name: decode(self.file(name), name))
         self._is_remote = not folder.is_local
         self._cache = TileCache(cache, folder / INDEX, self._shapes) if cache else None
@@ -77,5 +75,5 @@ class ImageStore:
         return self._tiles[self._tile_rows[row] : self._tile_rows[row + 1]]
 
     def _reader(self, row: int) -> Callable[[int, int], bytes]:
-        shard, offset = self._open(self._shards[row]), int(self._spans[row, 0])
-        return lambda start, length: shard(offset + start, length)
+        shard, offset = self._folder / self._shards[row], int(self._spans[row, 0])
+        return lambda start, length: shard.read_range(offset + start, length)

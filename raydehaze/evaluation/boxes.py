@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 from xml.etree import ElementTree
 
-from raydehaze.data.sidecars import match_companions
+from raydehaze.data.sidecars import match_sidecars
 from raydehaze.errors import UserError
 from raydehaze.extras import import_extra
 from raydehaze.storage.location import Location, is_hidden
@@ -39,7 +39,7 @@ def read_boxes(folder: Location, names: Sequence[str]) -> dict[str, list[Box]]:
     files = [
         f.name for f in folder.files() if f.name.lower().endswith(".xml") and not is_hidden(f.name)
     ]
-    found = match_companions(names, files, f"{folder} (for --boxes)")
+    found = match_sidecars(names, files, f"{folder} (for --boxes)")
     return {name: _read_voc(folder / file) for name, file in found.items()}
 
 

@@ -5,6 +5,7 @@ import warnings
 import torch
 from torch import Tensor, nn
 
+from raydehaze.imaging.tensors import pad_to_multiple
 from raydehaze.inference.model import Model
 
 with warnings.catch_warnings(action="ignore", category=FutureWarning):  # Of TorchScript's end.
@@ -36,7 +37,8 @@ def count_macs(model: Model) -> dict[str, int]:
 
 
 def _trace(model: Model, steps: int | None) -> int:
-    analysis = FlopCountAnalysis(_Prediction(model, steps).eval(), torch.zeros(1, 3, SIDE, SIDE))
+    hazy = pad_to_multiple(torch.zeros(1, 3, SIDE, SIDE), model.size_multiple)
+    analysis = FlopCountAnalysis(_Prediction(model, steps).eval(), hazy)
     analysis.unsupported_ops_warnings(False).uncalled_modules_warnings(False)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         return int(analysis.total())

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from raydehaze.data.sidecars import match_companions
+from raydehaze.data.sidecars import match_sidecars
 from raydehaze.data.sources import list_images
 from raydehaze.errors import UserError
 from raydehaze.imaging.files import Pixels, decode
@@ -17,7 +17,7 @@ class OutputFolder:
 
     @classmethod
     def matching(cls, folder: Location, names: Sequence[str]) -> Self:
-        found = match_companions(names, [file.name for file in list_images(folder)], folder.uri)
+        found = match_sidecars(names, [file.name for file in list_images(folder)], folder.uri)
         return cls({name: folder / file for name, file in found.items()})
 
     def reader(self, name: str) -> Callable[[Pixels], Pixels]:

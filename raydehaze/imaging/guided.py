@@ -58,3 +58,9 @@ def apply_correction(lines: Tensor, hazy: Pixels) -> Pixels:
         slope, offset = blended.permute(0, 3, 1, 2).split(1)
         clear[band] = quantise(torch.addcmul(offset, slope + 1, to_tensor(hazy[band], wide.device)))
     return clear
+
+
+def corrected_whole(lines: Tensor, hazy: Tensor) -> Tensor:
+    """`apply_correction` for a 1x3xHxW float tensor: in one piece, and with no rounding."""
+    wide = functional.interpolate(lines, hazy.shape[2:], mode="bilinear")
+    return torch.addcmul(wide[1:], wide[:1] + 1, hazy).clamp(0, 1)

@@ -34,8 +34,12 @@ def normalise(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Te
 
 def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
     """Extend the bottom and right edges. Twice `multiple` is the least that a side becomes."""
-    bottom, right = (max(-side % multiple, 2 * multiple - side) for side in images.shape[-2:])
-    return functional.pad(images, [0, right, 0, bottom], "replicate") if bottom or right else images
+    # No branch on a size, so that a traced graph takes any.
+    bottom, right = (
+        ((side + multiple - 1) // multiple + (side <= multiple)) * multiple - side
+        for side in images.shape[-2:]
+    )
+    return functional.pad(images, [0, right, 0, bottom], "replicate")
 
 
 def box_mean(images: Tensor, radius: int) -> Tensor:

@@ -32,7 +32,8 @@ class Compute:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
 
     def place[T: nn.Module](self, module: T) -> T:
-        return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        layout = getattr(module, "memory_format", torch.channels_last)
+        return module.to(self.device, memory_format=layout)  # type: ignore[call-overload]
 
 
 def check_choice(device: str, precision: str) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import math
 import os
 from typing import Any
 
@@ -15,7 +14,7 @@ from torch import Tensor
 from raydehaze.errors import UserError
 from raydehaze.imaging.files import Pixels, check_size, load_image, to_pixels, with_pixels
 from raydehaze.imaging.guided import apply_correction, fit_correction
-from raydehaze.imaging.resize import resize, scaled_size, working_scale
+from raydehaze.imaging.resize import resize
 from raydehaze.imaging.tensors import pad_to_multiple, quantise, to_tensor
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.memory import reusing_freed_memory
@@ -90,11 +89,16 @@ class Dehazer:
             return quantise(clear)
         return apply_correction(fit_correction(small, clear), hazy)
 
+    def seen_size(self, size: Tensor) -> Tensor:
+        """The height and width that the network sees. In tensors, so that it can be traced."""
+        scale = ((self.working_size or 2**31) / (size := size.double()).min()).clamp_max(1)
+        area = size[0] * size[1]
+        is_vast = area * scale**2 > MOST_NETWORK_PIXELS
+        scale = torch.where(is_vast, (SHRUNKEN_PIXELS / area).sqrt(), scale)
+        return (size * scale).round().clamp_min(1).long()
+
     def _seen(self, height: int, width: int) -> tuple[int, int]:
-        scale = working_scale(height, width, self.working_size)
-        if height * width * scale**2 > MOST_NETWORK_PIXELS:
-            scale = math.sqrt(SHRUNKEN_PIXELS / (height * width))
-        return scaled_size(height, width, scale)
+        return tuple(self.seen_size(torch.tensor([height, width])).tolist())
 
     def shrink(self, pixels: Pixels) -> Tensor:
         """The image as the network sees it: 1xCxHxW in [0, 1], on its device."""
@@ -105,12 +109,11 @@ class Dehazer:
         clear = self.run(images, steps, seed).clamp(0, 1)
         return clear if self.strength == 1 else images.lerp(clear, self.strength).clamp(0, 1)
 
-    @torch.inference_mode()
     def run(self, images: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
         """The model's fp32 output for a tensor of any size."""
         is_modest = images[:, 0].numel() <= _MOST_PIXELS_FOR_REUSE
         reuse = reusing_freed_memory() if is_modest else contextlib.nullcontext()
-        with self.compute.autocast(), reuse:
+        with torch.inference_mode(not torch.jit.is_tracing()), self.compute.autocast(), reuse:
             padded = pad_to_multiple(images, self.model.size_multiple)
             output = self.model.predict(padded, steps, seed)
         return output[..., : images.shape[2], : images.shape[3]].float()

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 
 
@@ -10,6 +11,7 @@ class Model(nn.Module):
 
     schema: ClassVar[type]
     size_multiple: int = 1
+    memory_format = torch.channels_last
     default_steps: int | None = None  # For a model that samples.
 
     def __init__(self, architecture: Any) -> None:

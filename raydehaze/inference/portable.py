@@ -3,7 +3,6 @@
 import threading
 from dataclasses import dataclass
 
-from raydehaze.errors import UserError
 from raydehaze.inference.bundle import Bundle, hash_weights
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import ROUTE_VERSION, Dehazer, check_strength
@@ -25,8 +24,6 @@ class PortableModel:
 
     def __post_init__(self) -> None:
         check_strength(self.strength)
-        if self.bundle.network == "depth":
-            raise UserError("That is a depth estimator, not a dehazing model.")
 
     @property
     def dehazer(self) -> Dehazer:

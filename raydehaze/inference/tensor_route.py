@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from raydehaze.errors import UserError
 from raydehaze.imaging.files import check_size
-from raydehaze.imaging.guided import fit_correction
+from raydehaze.imaging.guided import corrected_whole, fit_correction
 
 _PIXELS_IN_A_PASS = 1 << 18  # That the network sees: a larger batch is no quicker on a CPU.
 _OVERSHOOT = 0.25  # Resampling may leave values a little outside [0, 1].
@@ -38,8 +38,5 @@ def dehaze_batch(
         small = functional.interpolate(images, seen, mode="bilinear", antialias=True)
         lines = fit_correction(small, estimate(small)).unflatten(0, (2, -1))
         for place, image in enumerate(images):
-            slope, offset = functional.interpolate(
-                lines[:, place], image.shape[1:], mode="bilinear"
-            )
-            clear[start + place] = offset.addcmul_(slope.add_(1), image).clamp_(0, 1)
+            clear[start + place] = corrected_whole(lines[:, place], image[None])[0]
     return clear

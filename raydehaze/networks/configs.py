@@ -1,4 +1,4 @@
-"""What to optimise, by the `network` that a config names."""
+"""Configs and recipes, by the `network` that a config names."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,19 +7,11 @@ from raydehaze.config.fields import build
 from raydehaze.config.files import read_config
 from raydehaze.config.schema import Config
 from raydehaze.errors import UserError, suggest
-from raydehaze.networks.affine.recipe import AffineRecipe
-from raydehaze.networks.depth.recipe import DepthRecipe
-from raydehaze.networks.harmo.recipe import HarmoRecipe
+from raydehaze.inference.model import Model
+from raydehaze.networks import NETWORKS
 from raydehaze.networks.recipe import Recipe
-from raydehaze.networks.sgdn.recipe import SgdnRecipe
 
-RECIPES: dict[str, type[Recipe]] = {
-    "sgdn": SgdnRecipe,
-    "harmo": HarmoRecipe,
-    "affine": AffineRecipe,
-    "depth": DepthRecipe,
-}
-_DEHAZING = [name for name, recipe in RECIPES.items() if recipe.dehazes]
+_DEHAZING = [name for name, spec in NETWORKS.items() if spec.dehazes]
 
 
 def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -33,4 +25,8 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
 def build_config(values: Mapping[str, Any]) -> Config:
     if (network := str(values["network"])) not in _DEHAZING:
         raise UserError(f"network cannot be '{network}'. {suggest(network, _DEHAZING)}")
-    return build(RECIPES[network].schema, values)
+    return build(NETWORKS[network].recipe_class().schema, values)
+
+
+def recipe_for(config: Config, inputs: Mapping[str, Model] | None = None) -> Recipe:
+    return NETWORKS[config.network].recipe_class()(config, inputs or {})

@@ -1,17 +1,31 @@
 """Losses between an estimate of the clear image and the real one."""
 
+import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
+from raydehaze.config.code import Target, blamed_on
 from raydehaze.config.fields import setting
 from raydehaze.errors import UserError
 from raydehaze.evaluation.metrics import SSIM_WINDOW, ssim_map
 
 _ROUNDING_VARIANCE = 1 / (12 * 255**2)  # It keeps the gradient finite at no error.
+
+
+type Term = Callable[[Tensor, Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class ExtraLoss:
+    target: Target | None = setting(None, "Your function or class: `(output, clear) -> scalar`.")
+    weight: float = setting(1.0, "Its weight.", least=0)
+    args: dict[str, Any] = setting({}, "Its keyword arguments.")
 
 
 @dataclass(frozen=True)
@@ -24,20 +38,69 @@ class ImageLoss:
     fourier: float = setting(
         0.0, "Weight of L1 on the spectrum's real and imaginary parts.", least=0
     )
+    extra: dict[str, ExtraLoss] = setting(
+        {}, "Your own terms: `NAME.target`, `NAME.weight` and `NAME.args.*`."
+    )
+
+    def __post_init__(self) -> None:
+        for name, extra in self.extra.items():
+            if name in (*_TERMS, "total", "denoising") or not re.fullmatch(r"[\w-]+", name):
+                raise UserError(f"loss.extra.{name}: choose a plain name that no other term has.")
+            if extra.target is None:
+                raise UserError(f"loss.extra.{name} needs loss.extra.{name}.target=FILE.py:NAME.")
 
     @property
     def is_on(self) -> bool:
-        return any(getattr(self, name) for name in _TERMS)
+        return any(getattr(self, name) for name in _TERMS) or self.has_extra
+
+    @property
+    def has_extra(self) -> bool:
+        return any(extra.weight for extra in self.extra.values())
 
     def terms(self, estimate: Tensor, clear: Tensor) -> dict[str, Tensor]:
-        """The weighted terms that are switched on, for NxCxHxW in [0, 1]."""
+        """The weighted built-in terms that are switched on, for NxCxHxW in [0, 1]."""
         weights = {name: getattr(self, name) for name in _TERMS}
         return {name: w * _TERMS[name](estimate, clear) for name, w in weights.items() if w}
+
+
+class ExtraTerms:
+    """The user's own terms. Each is built at its first use, so loading a recipe runs none."""
+
+    def __init__(self, loss: ImageLoss) -> None:
+        self._extra = {name: extra for name, extra in loss.extra.items() if extra.weight}
+        self._built: dict[str, Term] = {}
+
+    def __call__(self, estimate: Tensor, clear: Tensor) -> dict[str, Tensor]:
+        terms = {}
+        for name, extra in self._extra.items():
+            assert extra.target
+            if name not in self._built:
+                self._built[name] = _build(extra.target, extra.args, clear.device)
+            with blamed_on(extra.target, "fails on (output, clear)"):
+                term = self._built[name](estimate.contiguous(), clear.contiguous())
+            if not isinstance(term, Tensor) or term.numel() != 1:
+                given = f"the shape {list(term.shape)}" if isinstance(term, Tensor) else repr(term)
+                raise UserError(f"{extra.target} must return a scalar tensor, not {given:.80}.")
+            if estimate.requires_grad and not term.requires_grad:
+                raise UserError(f"{extra.target} has no gradient, so it would teach nothing.")
+            terms[name] = extra.weight * term.float().squeeze()
+        return terms
+
+
+def _build(target: Target, args: dict[str, Any], device: torch.device) -> Term:
+    if not isinstance(found := target.load(), type):
+        return functools.partial(found, **args)
+    # Any random weights must be the same on every worker, and after a restart.
+    with blamed_on(target, "cannot be built"), torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        term: Term = found(**args)
+    return term.to(device).requires_grad_(False).eval() if isinstance(term, nn.Module) else term
 
 
 @dataclass(frozen=True)
 class RequiredImageLoss(ImageLoss):
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not self.is_on:
             terms = ", ".join(f"loss.{name}" for name in _TERMS)
             raise UserError(f"There is no loss: set one of {terms} above 0.")
@@ -58,7 +121,7 @@ def _fourier_loss(estimate: Tensor, clear: Tensor) -> Tensor:
     return torch.view_as_real(torch.fft.rfft2(estimate - clear)).abs().mean()
 
 
-_TERMS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+_TERMS: dict[str, Term] = {
     "l1": functional.l1_loss,
     "rms": _rms_loss,
     "ssim": _ssim_loss,

@@ -1,9 +1,9 @@
 """What the training loop needs to know about the thing it trains."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
+import torch
 from torch import Tensor, nn
 
 from raydehaze.config.schema import Config
@@ -12,6 +12,7 @@ from raydehaze.imaging.files import Pixels
 from raydehaze.inference.bundle import load_weights
 from raydehaze.inference.dehazer import Dehazer
 from raydehaze.inference.model import Model
+from raydehaze.networks.losses import ExtraTerms, ImageLoss
 
 Forward = Callable[..., Any]
 
@@ -21,34 +22,44 @@ def score_of(scores: Mapping[str, float], prefix: str = "") -> float:
     return scores.get(f"{prefix}score", scores[f"{prefix}psnr"])
 
 
-class Recipe(ABC):
+class Recipe:
     """Owns one trainable network. `inputs` are the finished models that it builds on."""
 
     schema: ClassVar[type[Config]]
     repeated_blocks: ClassVar[tuple[type[nn.Module], ...]] = ()  # What is worth compiling.
-    replays: ClassVar[bool] = True  # Whether `losses` can be recorded as a CUDA graph.
-    dehazes: ClassVar[bool] = True  # False for a stage that only prepares for it.
+    replays: bool = True  # Whether `losses` can be recorded as a CUDA graph.
+    skips_weights: ClassVar[bool] = False  # Whether a step may leave some without a gradient.
 
     network: nn.Module
     columns: tuple[str, ...] = ("hazy", "clear")
 
-    @abstractmethod
-    def __init__(self, config: Any, inputs: Mapping[str, Model]) -> None: ...
+    def __init__(self, config: Any, inputs: Mapping[str, Model]) -> None:
+        self.config, loss = config, getattr(config, "loss", ImageLoss())
+        self.extra_terms = ExtraTerms(loss)
+        self.replays &= not loss.has_extra  # The user's code may wait for the GPU anywhere.
+
+    def check(self) -> None:
+        """Try the user's losses, so that a mistake in them needs no cluster to be found."""
+        side = self.config.data.crop
+        self.extra_terms(
+            torch.rand(2, 3, side, side, requires_grad=True), torch.rand(2, 3, side, side)
+        )
 
     def prepare(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """What `losses` gets, all on the device. Only this sees the samples' seeds and kinds."""
         return {name: batch[name] for name in self.columns}
 
-    @abstractmethod
     def losses(self, forward: Forward, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Weighted terms whose sum is the loss, each a mean over the batch's samples.
 
         `forward` is the network, under DDP and autocast. The terms are computed in fp32.
         """
+        estimate, clear = forward(batch["hazy"]), batch["clear"]
+        return {**self.config.loss.terms(estimate, clear), **self.extra_terms(estimate, clear)}
 
-    @abstractmethod
     def assemble(self, network: Any) -> Model:
         """The shippable model around `network`, a copy of `self.network`."""
+        return cast(Model, network)
 
     @classmethod
     def pretrained(cls, config: Any) -> Model | None:

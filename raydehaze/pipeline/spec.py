@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from raydehaze.config.code import anchored
 from raydehaze.config.fields import Typed, flatten
 from raydehaze.config.files import locate, overlay, read_yaml
 from raydehaze.config.schema import check_name
@@ -88,7 +89,7 @@ def _read_stage(name: str, body: Any, config_keys: Mapping[str, Any], beside: Lo
         if not isinstance(own := arguments.get("overrides") or {}, dict):
             raise UserError(f"In the stage '{name}', write overrides as 'key: value' lines.")
         arguments["overrides"] = overlay(
-            flatten(own),
+            anchored(flatten(own), beside),
             {k: v for k, v in config_keys.items() if verb == "tune" or not k.startswith("search.")},
         )
         argument, kind = _CONFIGURED[verb]

@@ -1,7 +1,7 @@
 """Finds data, and turns it into shards unless it is that already."""
 
 from contextlib import closing
-from typing import Any
+from typing import cast
 
 from raydehaze.cluster.spread import spread
 from raydehaze.data import dataset, preparation
@@ -10,15 +10,16 @@ from raydehaze.data.report import read_findings, warnings_in
 from raydehaze.data.shard_tasks import plan_shards, run_shard
 from raydehaze.data.sources import Source, scan
 from raydehaze.progress import console
+from raydehaze.results import Prepared
 from raydehaze.storage.location import MANIFEST, Location
 from raydehaze.storage.manifest import stored_kind
 
 BYTES_WORTH_RAY = 1 << 30
 
 
-def describe_dataset(folder: Location) -> dict[str, Any]:
+def describe_dataset(folder: Location) -> Prepared:
     described = {"dataset": folder.uri, **read_dataset_manifest(folder), **read_findings(folder)}
-    return described | {"warnings": warnings_in(described)}
+    return cast(Prepared, described | {"warnings": warnings_in(described)})
 
 
 def find_data(data: Location) -> DatasetRef | Source:

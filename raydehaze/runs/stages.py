@@ -1,33 +1,58 @@
-"""Runs one training job on the cluster, with a progress bar."""
+"""Runs the stages of one run on the cluster, with their progress and their curves."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from raydehaze.cluster.resources import plan_workers
+from raydehaze.cluster.tasks import run_tasks
 from raydehaze.cluster.train import train_on_cluster
-from raydehaze.progress import console, progress_bar
+from raydehaze.config.schema import Config
+from raydehaze.imaging.files import Pixels
+from raydehaze.progress import console, progress_bar, with_progress
 from raydehaze.tracking.runs import TrackedRun
-from raydehaze.training.job import Job, Outcome, Report, Tracker
+from raydehaze.training.job import Job, Outcome, Report
 
 _SHOWN = {"loss": "loss/total", "PSNR": "validation/psnr", "error": "validation/error"}
 
 
-def run_job(
-    job: Job, run: TrackedRun, log: Tracker | None = None, label: str = "Training"
-) -> Outcome:
-    """Reports go to `log`, by default the run's own."""
-    latest: dict[str, float] = {}
+@dataclass(frozen=True)
+class StageRunner:
+    config: Config
+    run: TrackedRun
 
-    def on_interrupt() -> None:
-        run.mark("KILLED", {})  # First, because `ray job stop` allows only three seconds.
-        console.print("Stopping after a checkpoint. Interrupt again to stop without one.")
+    def train(
+        self,
+        job: Job,
+        label: str = "Training",
+        prefix: str = "",
+        pictures: dict[int, list[Pixels]] | None = None,
+    ) -> Outcome:
+        """Its metrics are logged under `prefix`. `pictures` gets each validation's, by step."""
+        latest: dict[str, float] = {}
 
-    with progress_bar(label) as update:
+        def on_interrupt() -> None:
+            self.run.mark("KILLED", {})  # First, because `ray job stop` allows only three seconds.
+            console.print("Stopping after a checkpoint. Interrupt again to stop without one.")
 
         def track(report: Report) -> None:
             if report.note:
                 console.print(report.note)
                 return
+            if report.pictures and pictures is not None:
+                pictures[report.step] = report.pictures
             latest.update(report.metrics)
             notes = [f"{word} {latest[key]:.4g}" for word, key in _SHOWN.items() if key in latest]
             update(report.progress, ", ".join([f"step {report.step}", *notes]))
-            (log or run.log)(report)
+            self.run.log(report, prefix=prefix)
 
-        return train_on_cluster(job, plan_workers(job.config), track, on_interrupt)
+        with progress_bar(label) as update:
+            return train_on_cluster(job, plan_workers(job.config), track, on_interrupt)
+
+    def map[T, R](
+        self, label: str, work: Callable[[T], R], tasks: Sequence[T], wants_gpu: bool
+    ) -> Iterator[R]:
+        on_gpus = wants_gpu and plan_workers(self.config).use_gpu
+        return with_progress(label, run_tasks(label, work, tasks, on_gpus), len(tasks))
+
+    def log(self, prefix: str, metrics: dict[str, float], pictures: list[Pixels]) -> None:
+        self.run.log(Report(0, 1, metrics, pictures), prefix=prefix)

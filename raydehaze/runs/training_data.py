@@ -15,7 +15,7 @@ from raydehaze.errors import UserError, abridge
 from raydehaze.imaging.files import is_image
 from raydehaze.progress import console
 from raydehaze.runs.datasets import ensure_prepared, find_data, sample_files
-from raydehaze.storage.location import Location, digest, is_hidden
+from raydehaze.storage.location import Location, is_hidden
 from raydehaze.storage.manifest import stored_kind
 
 
@@ -26,11 +26,6 @@ def data_locations(data: DataConfig) -> list[Location]:
             "with data.photos."
         )
     return [Location.of(each) for each in (*data.uris, *filter(None, [data.photos]))]
-
-
-def data_stamp(data: DataConfig) -> str:
-    stamps = [location.stamp() for location in data_locations(data)]
-    return stamps[0] if len(stamps) == 1 else digest(stamps)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The groundwork that `train` and `tune` share: storage, data, depth and the MLflow run."""
+"""The groundwork that `train` and `tune` share: storage, data, lease and the MLflow run."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,16 +9,19 @@ from raydehaze.cluster import session
 from raydehaze.cluster.access import require_access
 from raydehaze.cluster.resources import plan_workers
 from raydehaze.cluster.scope import cluster_scope
+from raydehaze.config.code import targets_in
 from raydehaze.config.fields import to_plain
+from raydehaze.config.identity import identity
 from raydehaze.config.schema import Config
 from raydehaze.errors import UserError
 from raydehaze.inference.bundle import Bundle
 from raydehaze.loading import load_bundle
-from raydehaze.networks.configs import RECIPES
-from raydehaze.runs.identity import RunRecord, code_version, identity
+from raydehaze.networks import NETWORKS
+from raydehaze.networks.configs import recipe_for
+from raydehaze.runs.naming import origin_of, storage_of
+from raydehaze.runs.record import FINGERPRINT, RunRecord, code_version
 from raydehaze.runs.training_data import TrainingData
 from raydehaze.storage.lease import lease_run
-from raydehaze.storage.location import Location, home
 from raydehaze.storage.manifest import stored_kind
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import open_client
@@ -28,17 +31,30 @@ from raydehaze.training.job import Job
 class Workspace:
     """Making one refuses whatever can be refused without a cluster."""
 
-    def __init__(self, config: Config, kind: str, also_fixed: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        kind: str,
+        name: str,
+        also_fixed: Mapping[str, Any],
+        seed: int = 0,
+        trust_code: bool = False,
+    ) -> None:
         """`also_fixed` must stay the same when the run is resumed, as its config must."""
-        self.config, self.name = config, str(config.run.name)
-        self.storage = Location.of(config.run.storage) if config.run.storage else home()
+        self.config, self.name = replace(config, run=replace(config.run, name=name)), name
+        self.storage = storage_of(config)
         self.folder = self.storage / kind / self.name
         self._data = TrainingData.find(config.data)
         self.storage.check_writable()
         self.record = RunRecord(self.folder)
         self._identity = identity(config) | dict(also_fixed)
         self.record.require_same(self._identity, type(config))
-        self._initial = None if self.record.values else _first_weights(config)
+        if targets_in(config):
+            recipe_for(config).check()
+        self._initial = None if self.record.values else _first_weights(config, trust_code)
+        self._origin = (
+            self.record.values.get("origin", {}) if self.record.values else origin_of(config, seed)
+        )
         self._client = open_client()
 
     @contextmanager
@@ -49,7 +65,7 @@ class Workspace:
             data = self._data.prepare(self.storage)
             with lease_run(self.folder) as lease:
                 self.record.reload()  # Another driver may have had the run until now.
-                fixed = self._identity | {"the data's fingerprint": data.fingerprint}
+                fixed = self._identity | {FINGERPRINT: data.fingerprint}
                 self.record.require_same(fixed, type(self.config))
                 start = self.folder / "initial"
                 if self._initial:
@@ -59,7 +75,7 @@ class Workspace:
                 run_id, plain = self.record.values.get("run_id"), to_plain(self.config)
                 run = TrackedRun.open(self._client, run_id, self.name, plain, tags, lease.require)
                 with run:
-                    self.record.update(identity=fixed, run_id=run.id)
+                    self.record.update(identity=fixed, origin=self._origin, run_id=run.id)
                     start_from = start if self.config.train.init_from else None
                     inputs = {"pretrained": start} if stored_kind(start) else {}
                     job = Job(self.config, data, self.folder, start_from, inputs, lease=lease)
@@ -74,16 +90,16 @@ class Workspace:
             require_access(files, self.storage)
 
 
-def _first_weights(config: Config) -> Bundle | None:
+def _first_weights(config: Config, trust_code: bool) -> Bundle | None:
     """`train.init_from`, or else the published weights that the recipe builds on."""
     if config.train.init_from is None:
-        model = RECIPES[config.network].pretrained(config)
+        model = NETWORKS[config.network].recipe_class().pretrained(config)
         return Bundle(config.network, model) if model else None
-    bundle = load_bundle(config.train.init_from)
+    bundle = load_bundle(config.train.init_from, trust_code)
     if bundle.network != config.network:
         raise UserError(
             f"train.init_from has the network {bundle.network}, and this config has "
             f"{config.network}. Train a preset of its own network."
         )
-    RECIPES[config.network](config, {}).start_from(bundle.model)  # Refuses weights that misfit.
+    recipe_for(config).start_from(bundle.model)  # Refuses weights that misfit.
     return bundle

@@ -2,19 +2,16 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
 from typing import Any
 
-from raydehaze.cluster.resources import Workers
-from raydehaze.cluster.tune import Work
 from raydehaze.config.fields import to_plain
 from raydehaze.config.space import SearchConfig
 from raydehaze.errors import redact
 from raydehaze.networks.recipe import score_of
-from raydehaze.runs.identity import RunRecord
+from raydehaze.runs.record import RunRecord
 from raydehaze.search.objective import Objective
+from raydehaze.search.store import TrialStore
 from raydehaze.search.trial import Status, Trial, best_trial
-from raydehaze.storage.location import Location
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.training.job import Job, Report
 from raydehaze.training.schedule import parts_done
@@ -22,32 +19,16 @@ from raydehaze.training.schedule import parts_done
 _MLFLOW_STATUS = {"complete": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
 
-class TrialStore:
-    def __init__(self, search_folder: Location) -> None:
-        self._records, self._weights = search_folder / "trials", search_folder / "weights"
-
-    def load(self) -> list[Trial]:
-        names = [file.name for file in self._records.files() if file.name.endswith(".json")]
-        return [Trial(**(self._records / name).read_json()) for name in names]
-
-    def save(self, trial: Trial) -> None:
-        (self._records / f"{trial.number:04}.json").write_json(asdict(trial))
-
-    def folder(self, trial: Trial) -> Location:
-        return self._weights / f"{trial.number:04}"
-
-
 class Coordinator:
     def __init__(
         self,
         objective: Objective,
         job: Job,
-        workers: Workers,
         record: RunRecord,
         parent: TrackedRun,
         show: Callable[[float, str], None],
     ) -> None:
-        self._objective, self._job, self._workers = objective, job, workers
+        self._objective, self._job = objective, job
         self._record, self._parent, self._show = record, parent, show
         self._search, self._store = objective.space.search, TrialStore(job.folder)
         self.trials = self._store.load()
@@ -61,7 +42,7 @@ class Coordinator:
     def _seconds(self) -> float:
         return time.monotonic() - self._origin
 
-    def next_trial(self) -> tuple[Trial, Work] | None:
+    def next_trial(self) -> Trial | None:
         if self._interrupted:
             trial = self._interrupted.pop(0)
         elif (params := next_params(self._objective, self.trials, self._seconds())) is None:
@@ -73,9 +54,7 @@ class Coordinator:
         run = self._open[trial.number] = self._parent.child(trial.run_id, name, to_plain(config))
         trial.run_id = run.id
         self._save(trial)
-        folder, provenance = self._store.folder(trial), self._job.provenance | {"run_id": run.id}
-        job = replace(self._job, config=config, folder=folder, provenance=provenance)
-        return trial, self._objective.work(job, self._workers)
+        return trial
 
     def record(self, trial: Trial, reports: list[Report], seconds: float) -> None:
         self._open[trial.number].log(*reports)
@@ -99,7 +78,7 @@ class Coordinator:
         before = best_trial([other for other in self.trials if other is not trial])
         for loser in (trial, before):  # Only the best weights are kept.
             if loser and loser is not best:
-                self._store.folder(loser).delete()
+                self._store.folder(loser.number).delete()
         ended = sum(each.status != "running" for each in self.trials)
         note = f"{ended} of {self._search.trials} trials"
         if best and best.score is not None:

@@ -2,42 +2,49 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from raydehaze.cluster.resources import Workers
 from raydehaze.cluster.train import train_on_cluster
-from raydehaze.cluster.tune import Work
-from raydehaze.cluster.worker import fit_alone, run_here
+from raydehaze.cluster.worker import fit_alone, take_process
+from raydehaze.config.code import targets_in
 from raydehaze.config.fields import flatten, to_plain
 from raydehaze.config.files import nest, overlay
 from raydehaze.config.schema import Config
-from raydehaze.config.space import Space, dimensions, walk_space
+from raydehaze.config.space import Dimension, Space, dimensions, walk_space
 from raydehaze.errors import UserError
 from raydehaze.inference.bundle import Bundle, hash_weights
 from raydehaze.loading import load_bundle
+from raydehaze.networks import NETWORKS
 from raydehaze.networks.configs import build_config, load_config
-from raydehaze.networks.harmo.recipe import HarmoConfig
-from raydehaze.networks.harmo.stages import DepthPipeline
+from raydehaze.networks.spec import Stages
 from raydehaze.search import study
-from raydehaze.search.sampler_trial import try_sampler, with_sampler
+from raydehaze.search.sampler_trial import sampler_of, try_sampler, with_sampler
+from raydehaze.search.store import TrialStore
 from raydehaze.search.trial import Trial
 from raydehaze.storage.location import Location
 from raydehaze.training.checkpoints import Checkpoints
-from raydehaze.training.job import Job
+from raydehaze.training.job import Job, Tracker
 
 _UNLESS_ASKED = {"run.name": None, "run.register": None, "cluster.workers": 1}
-_FIXED_BY_TRAINING = ("model.", "diffusion.", "depth.", "data.working_size")
+_OPEN_AFTER_TRAINING = (*Config.__dataclass_fields__, "sampler", "loss")
 _SCORES = "scores.json"
 _OF_THE_DATA = ("data.uri", "data.weights", "data.photos")
 _OF_THE_MIX = ("haze.", "data.synthetic_share", "data.clear_share", "data.sky_share")
-_OF_ONE_RUN = ("run.", "cluster.", "train.init_from")
+_OF_ONE_RUN = ("run.", "cluster.", "train.init_from", "loss.extra.")
 
 
-def objective_of(space: Space) -> "Objective":
+def objective_of(space: Space, trust_code: bool = False) -> "Objective":
     if space.search.model:
-        return SamplerObjective(space, load_bundle(space.search.model))
+        return SamplerObjective(space, load_bundle(space.search.model, trust_code))
     return Objective(space, load_config(str(space.base), _UNLESS_ASKED | space.settings))
+
+
+def _like(dimension: Dimension, base: object) -> Dimension:
+    """A user's own argument has no declared type, so 0 to 1 is fractional if its base value is."""
+    if isinstance(base, float) and not dimension.choices:
+        return replace(dimension, low=float(dimension.low), high=float(dimension.high))
+    return dimension
 
 
 class Objective:
@@ -47,8 +54,10 @@ class Objective:
 
     def __init__(self, space: Space, base: Config) -> None:
         self.space, self.base = space, base
-        self.values = flatten(to_plain(base))
-        self.dimensions = dimensions(space, type(base))
+        self.values = flatten(to_plain(base)) | targets_in(base)  # The code is read only once.
+        self.dimensions = [
+            _like(each, self.values.get(each.key)) for each in dimensions(space, type(base))
+        ]
 
     def fixed(self) -> dict[str, Any]:
         """What a rerun may not change, besides the base config."""
@@ -58,8 +67,8 @@ class Objective:
         return fixed | {"search.model": None}
 
     def base_params(self) -> dict[str, Any]:
-        chosen = walk_space(self.dimensions, self.values, lambda each: self.values[each.key])
-        return {key: self.values[key] for key in chosen}
+        chosen = walk_space(self.dimensions, self.values, lambda each: self.values.get(each.key))
+        return {key: self.values[key] for key in chosen if key in self.values}
 
     def propose(self, trials: list[Trial]) -> dict[str, Any] | None:
         """The params to try after these trials."""
@@ -71,23 +80,40 @@ class Objective:
     def config(self, params: Mapping[str, Any]) -> Config:
         return build_config(nest(self.values | dict(params)))
 
-    def depth(self, storage: Location, folder: Location) -> DepthPipeline | None:
-        """The depth stages, if any trial may use them."""
-        config = self.config({"model.depth": True} if "model.depth" in self.space.ranges else {})
-        return DepthPipeline.needed_by(config, storage, folder)
+    def stages(self, storage: Location, folder: Location) -> Stages | None:
+        """What any of the trials needs to be done first."""
+        spec = NETWORKS[self.base.network]
+        return spec.plan_stages(self.base, storage, folder, self.space.ranges)
 
     def with_inputs(self, job: Job) -> Job:
         return job
 
-    def work(self, job: Job, workers: Workers) -> Work:
-        job = replace(job, validations=self.space.search.checks)
+    def run_trial(
+        self,
+        job: Job,
+        workers: Workers,
+        number: int,
+        run_id: str,
+        params: Mapping[str, Any],
+        track: Tracker,
+    ) -> None:
+        """In the trial's own process. `job` is the search's."""
+        folder, provenance = (
+            TrialStore(job.folder).folder(number),
+            job.provenance | {"run_id": run_id},
+        )
+        own = replace(job, config=self.config(params), folder=folder, provenance=provenance)
+        self._score(replace(own, validations=self.space.search.checks), workers, track)
+
+    def _score(self, job: Job, workers: Workers, track: Tracker) -> None:
         if workers.count == 1:
-            return partial(run_here, partial(fit_alone, job), workers)
-        return partial(train_on_cluster, job, workers)
+            fit_alone(job, take_process(workers), track)
+        else:
+            train_on_cluster(job, workers, track)
 
     def result(self, params: Mapping[str, Any], folder: Location) -> Bundle:
         """The model of the trial with these params and this folder."""
-        return Bundle.load(Checkpoints(folder).best_so_far())
+        return Bundle.load(Checkpoints(folder).best_so_far(), trust_code=True)
 
 
 class SamplerObjective(Objective):
@@ -96,9 +122,10 @@ class SamplerObjective(Objective):
     is_timed = True
 
     def __init__(self, space: Space, trained: Bundle) -> None:
-        if trained.network != "harmo":
+        if trained.model.default_steps is None:
             raise UserError(f"{space.search.model} is not a diffusion model: it has no sampler.")
-        if changed := [key for key in space.settings if key.startswith(_FIXED_BY_TRAINING)]:
+        fixed = trained.config.keys() - _OPEN_AFTER_TRAINING | {"data.working_size"}
+        if changed := [key for key in space.settings if fixed & {key, key.partition(".")[0]}]:
             raise UserError(f"{changed[0]} is fixed by the trained model in search.model.")
         stored = flatten(trained.config)
         has_own_data = any(key in space.settings for key in _OF_THE_DATA)
@@ -113,27 +140,18 @@ class SamplerObjective(Objective):
     def fixed(self) -> dict[str, Any]:
         return super().fixed() | {"search.model": hash_weights(self._trained.model)}
 
-    def depth(self, storage: Location, folder: Location) -> None:
+    def stages(self, storage: Location, folder: Location) -> None:
         return None
 
     def with_inputs(self, job: Job) -> Job:
         self._trained.save(model := job.folder / "searched")
         return replace(job, inputs={"model": model})
 
-    def work(self, job: Job, workers: Workers) -> Work:
-        config = cast(HarmoConfig, job.config)
-        work = partial(
-            try_sampler,
-            job.inputs["model"],
-            config.sampler,
-            job.data,
-            config.train,
-            job.folder / _SCORES,
-        )
-        return partial(run_here, work, workers)
+    def _score(self, job: Job, workers: Workers, track: Tracker) -> None:
+        try_sampler(job, take_process(workers), job.folder / _SCORES, track)
 
     def result(self, params: Mapping[str, Any], folder: Location) -> Bundle:
-        trained, sampler = self._trained, cast(HarmoConfig, self.config(params)).sampler
+        trained, sampler = self._trained, sampler_of(self.config(params))
         config = trained.config | {"sampler": to_plain(sampler)}
         provenance = {k: v for k, v in trained.provenance.items() if k != "validation"}
         if (folder / _SCORES).is_file():  # A trial from an earlier release has none.

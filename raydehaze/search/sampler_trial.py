@@ -4,10 +4,10 @@ import functools
 import statistics
 import time
 from dataclasses import replace
+from typing import cast
 
-from raydehaze.config.schema import TrainConfig
+from raydehaze.config.schema import Config
 from raydehaze.data.held_out import validation_pairs
-from raydehaze.data.mixture import Mixture
 from raydehaze.diffusion.sampler import Sampler
 from raydehaze.evaluation.harm import pair_scores
 from raydehaze.evaluation.metrics import mean_scores
@@ -15,7 +15,7 @@ from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
 from raydehaze.storage.location import Location
-from raydehaze.training.job import Report, Tracker
+from raydehaze.training.job import Job, Report, Tracker
 from raydehaze.training.validation import as_metrics
 
 _load = functools.lru_cache(1)(Bundle.load)
@@ -27,19 +27,19 @@ def with_sampler(bundle: Bundle, sampler: Sampler) -> Bundle:
     return bundle
 
 
-def try_sampler(
-    folder: Location,
-    sampler: Sampler,
-    data: Mixture,
-    train: TrainConfig,
-    results: Location,
-    device: str,
-    track: Tracker,
-) -> None:
-    bundle = with_sampler(_load(folder), sampler)
+def sampler_of(config: Config) -> Sampler:
+    """The config of any network that samples has this section."""
+    return cast(Sampler, vars(config)["sampler"])
+
+
+def try_sampler(job: Job, device: str, results: Location, track: Tracker) -> None:
+    bundle, train = (
+        with_sampler(_load(job.inputs["model"]), sampler_of(job.config)),
+        job.config.train,
+    )
     dehazer = Dehazer(bundle.model, bundle.working_size, Compute.choose(device, train.precision))
     scores, seconds = [], []
-    for read in validation_pairs(data, train.validation_images, ("hazy", "clear")):
+    for read in validation_pairs(job.data, train.validation_images, ("hazy", "clear")):
         images, began = read(), time.perf_counter()
         output = dehazer(images["hazy"])
         seconds.append(time.perf_counter() - began)

@@ -91,9 +91,9 @@ def _turn(file: FileEntry) -> int:
 
 def _latest(folder: Location) -> tuple[int, list[FileEntry]]:
     """The last turn, and its files that are not released."""
-    claims = _leases(folder)
-    turn = max(map(_turn, claims), default=0)
-    return turn, [file for file in claims if _turn(file) == turn and file.size]
+    leases = _leases(folder)
+    turn = max(map(_turn, leases), default=0)
+    return turn, [file for file in leases if _turn(file) == turn and file.size]
 
 
 def _busy(run: Location, holder: str) -> UserError:

@@ -1,33 +1,34 @@
-"""One way to reach files, in a local folder or under an `s3://` prefix."""
+"""One way to reach files, in a local folder or an object store, on fsspec."""
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import io
 import json
 import os
 import re
+import shutil
+import stat
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Buffer, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-import pyarrow as pa
-from pyarrow import fs
+import fsspec
 
-from raydehaze.errors import UserError, abridge
+from raydehaze.errors import RunError, UserError, abridge, redact
 from raydehaze.storage import remote
 
 MANIFEST = "manifest.json"
-_S3 = "s3://"
-_PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
+_PARTIAL = re.compile(r"/\.[0-9a-f]{32}\.partial[^/]*$")
 _READ_AHEAD = 4 << 20
+_LOCAL = fsspec.filesystem("file")
+_TIME_KEYS = ("LastModified", "last_modified", "mtime")  # Of S3, Azure and Google.
 
-type Data = bytes | memoryview | pa.Buffer
+type Info = dict[str, Any]  # fsspec's description of a file or folder.
 
 
 class DamagedError(UserError):
@@ -55,14 +56,16 @@ class Location:
             raise UserError("A path is empty. Give a folder or an s3:// prefix.")
         if not separator or scheme == "file":
             return cls(str(Path(rest or text).expanduser().resolve()))
-        if scheme.lower() != "s3":
-            raise UserError(f"{scheme}:// is not supported. Give a folder or an s3:// prefix.")
+        if (scheme := scheme.lower()) not in remote.STORES:
+            raise UserError(
+                f"{scheme}:// is not supported. Give a folder, or an s3://, gs:// or az:// prefix."
+            )
         if not re.fullmatch(r"[\w.-]+", rest.partition("/")[0]):
             raise UserError(
-                "Write S3 locations as s3://BUCKET/PREFIX. Credentials and the server's address "
-                "come from the AWS_* environment variables only."
+                f"Write the location as {scheme}://BUCKET/PREFIX. Credentials and the server's "
+                "address come from the environment only."
             )
-        return cls(_S3 + "/".join(part for part in rest.split("/") if part))
+        return cls(f"{scheme}://" + "/".join(part for part in rest.split("/") if part))
 
     def __str__(self) -> str:
         return self.uri
@@ -71,12 +74,17 @@ class Location:
         return Location(f"{self.uri.rstrip('/')}/{name}")
 
     @property
+    def scheme(self) -> str:
+        """Empty for a local path."""
+        return self.uri[:2] if self.uri[2:5] == "://" else ""
+
+    @property
     def is_local(self) -> bool:
-        return not self.uri.startswith(_S3)
+        return not self.scheme
 
     @property
     def path(self) -> str:
-        return self.uri.removeprefix(_S3)
+        return self.uri if self.is_local else self.uri[5:]
 
     @property
     def name(self) -> str:
@@ -90,12 +98,6 @@ class Location:
     def parent(self) -> Location:
         return Location(self.uri.rpartition("/")[0] or "/")
 
-    @property
-    def filesystem(self) -> fs.FileSystem:
-        if self.is_local:
-            return fs.LocalFileSystem()
-        return remote.filesystem(self.path.partition("/")[0])
-
     def holds(self, other: Location) -> bool:
         """Whether `other` is this location or lies beneath it."""
         return (other / "").uri.startswith((self / "").uri)
@@ -108,56 +110,51 @@ class Location:
         return self.uri
 
     def is_file(self) -> bool:
-        return bool(self._info().is_file)
+        return self._info().get("type") == "file"
 
     def exists(self) -> bool:
-        return bool(self._info().type != fs.FileType.NotFound)
+        return bool(self._info())
 
     def entry(self) -> FileEntry:
-        info = self._info()
-        return FileEntry(self.name, info.size, info.mtime_ns)
+        return self._entry(self.name, self._do(lambda fs: fs.info(self.path)))
 
     def files(self) -> list[FileEntry]:
         """Every file beneath this folder, sorted; none if there is no such folder."""
-        start = len((self / "").path)
+        found = self._list(_walk if self.is_local else _find)
         return sorted(
-            FileEntry(info.path[start:], info.size, info.mtime_ns)
-            for info in self._do(self._list)
-            if info.is_file and not _PARTIAL.match(info.base_name)
+            each for each in found if each.size >= 0 and not _PARTIAL.search(f"/{each.name}")
         )
 
     def children(self) -> list[FileEntry]:
         """What lies directly in this folder. A folder's size is -1."""
-        return [
-            FileEntry(info.base_name, info.size if info.is_file else -1, info.mtime_ns or 0)
-            for info in self._do(lambda: self._list(recursive=False))
-        ]
+        return self._list(lambda fs, path: fs.ls(path, detail=True))
 
     def stamp(self) -> str:
         """Changes whenever the file, or any visible file beneath the folder, does."""
-        if (info := self._info()).is_file:
-            return digest([info.size, info.mtime_ns])
+        if (info := self._info()).get("type") == "file":
+            return digest([(entry := self._entry(self.name, info)).size, entry.modified_ns])
         return digest([file for file in self.files() if not is_hidden(file.name)])
 
     def read(self) -> bytes:
-        def whole() -> bytes:
-            with self.filesystem.open_input_file(self.path) as file:
-                return bytes(file.read())
+        return bytes(self._do(lambda fs: fs.cat_file(self.path)))
 
-        return self._do(whole)
+    def read_range(self, offset: int, length: int) -> bytes:
+        if self.scheme == "s3":
+            from raydehaze.storage.signed_reads import read_range  # Only S3 needs urllib3.
+
+            return self._do(lambda fs: read_range(fs, self.path, offset, offset + length))
+        return bytes(self._do(lambda fs: fs.cat_file(self.path, start=offset, end=offset + length)))
 
     def open(self) -> IO[bytes]:
         """For a file too large to hold."""
-        return io.BufferedReader(_RangeReader(self.ranges(), self.entry().size), _READ_AHEAD)
+        return io.BufferedReader(_RangeReader(self.read_range, self.entry().size), _READ_AHEAD)
 
-    def ranges(self) -> Callable[[int, int], bytes]:
-        """`read(offset, length)` on the file, which stays open."""
-        file = self._do(lambda: self.filesystem.open_input_file(self.path))
-        return lambda offset, length: self._do(lambda: file.read_at(length, offset))
-
-    def write(self, data: Data) -> None:
-        """Write the whole file or nothing. S3 does that by itself."""
-        self._do(functools.partial(self._replace if self.is_local else self._upload, data))
+    def write(self, data: Buffer) -> None:
+        """Write the whole file or nothing. An object store does that by itself."""
+        if self.is_local:
+            self._do(lambda fs: self._replace(data))
+        else:
+            self._do(lambda fs: fs.pipe_file(self.path, bytes(data)))
 
     @contextmanager
     def staged(self) -> Iterator[Path]:
@@ -170,8 +167,7 @@ class Location:
             if self.is_local:
                 partial.replace(self.path)
             else:
-                with pa.memory_map(str(partial)) as file:
-                    self.write(file.read_buffer())
+                self._do(lambda fs: fs.put_file(str(partial), self.path))
         finally:
             partial.unlink(missing_ok=True)
 
@@ -196,7 +192,11 @@ class Location:
 
     def delete(self) -> None:
         """Remove this file or folder, if it is there. A folder's manifest goes first."""
-        self._do(self._remove)
+        if self.is_file() or (self.is_local and os.path.islink(self.path)):
+            self._do(lambda fs: fs.rm_file(self.path))
+        elif self.exists():
+            (self / MANIFEST).delete()
+            self._do(self._remove_folder)
 
     def check_writable(self) -> None:
         """Refuse a folder that cannot take results, or cannot keep them."""
@@ -229,39 +229,79 @@ class Location:
         finally:
             marker.delete()
 
-    def _info(self) -> fs.FileInfo:
-        return self._do(lambda: self.filesystem.get_file_info(self.path))
+    def _info(self) -> Info:
+        """Empty if nothing is there."""
+        if self.is_local and not os.path.exists(self.path):  # Also where a parent is a file.
+            return {}
+        return self._do(lambda fs: _unless_missing(lambda: _followed(fs, fs.info(self.path)), {}))
 
-    def _list(self, recursive: bool = True) -> list[fs.FileInfo]:
-        selector = fs.FileSelector(self.path, allow_not_found=self.is_local, recursive=recursive)
-        try:
-            return list(self.filesystem.get_file_info(selector))
-        except FileNotFoundError as error:
-            if "NO_SUCH_BUCKET" in str(error):
-                raise
-            return []
+    def _list(self, listing: Callable[[Any, str], Iterable[Info]]) -> list[FileEntry]:
+        def entries(fs: Any) -> list[FileEntry]:
+            found = ((info["name"].rstrip("/"), info) for info in listing(fs, self.path))
+            named = [(name.removeprefix(start), i) for name, i in found if name.startswith(start)]
+            return [self._entry(name, info) for name, info in named]
 
-    def _upload(self, data: Data) -> None:
-        with self.filesystem.open_output_stream(self.path, compression=None) as stream:
-            stream.write(data)
+        start = (self / "").path
+        return self._do(lambda fs: _unless_missing(lambda: entries(fs), []))
 
-    def _replace(self, data: Data) -> None:
+    def _entry(self, name: str, info: Info) -> FileEntry:
+        if self.is_local:
+            with suppress(FileNotFoundError):  # A broken link, or a file that has just gone.
+                status = os.stat(info["name"])  # fsspec's own times are rounded.
+                if stat.S_ISREG(status.st_mode):
+                    return FileEntry(name, status.st_size, status.st_mtime_ns)
+        elif info["type"] == "file" and not info["name"].endswith("/"):
+            modified = next(info[key] for key in _TIME_KEYS if key in info)
+            return FileEntry(name, info["size"], round(modified.timestamp() * 1e3) * 10**6)
+        return FileEntry(name, -1, 0)
+
+    def _replace(self, data: Buffer) -> None:
         with self.staged() as partial:
             partial.write_bytes(data)
 
-    def _remove(self) -> None:
-        info = self.filesystem.get_file_info(self.path)
-        if info.is_file:
-            self.filesystem.delete_file(self.path)
-        elif info.type == fs.FileType.Directory:
-            (self / MANIFEST)._remove()
-            self.filesystem.delete_dir(self.path)
+    def _remove_folder(self, fs: Any) -> None:
+        if self.is_local:
+            shutil.rmtree(self.path)
+        else:  # One by one, because `rm` reads *, ? and [ in a name as a pattern.
+            for name in fs.find(self.path):
+                fs.rm_file(name)
 
-    def _do[T](self, operation: Callable[[], T]) -> T:
+    def _do[T](self, operation: Callable[[Any], T]) -> T:
         try:
-            return operation() if self.is_local else remote.call(operation)
-        except OSError as error:
-            raise UserError(f"Cannot use {self}: {remote.advice(error)}.") from None
+            if self.is_local:
+                return operation(_LOCAL)
+            return remote.call(self.scheme, lambda: operation(remote.filesystem(self.scheme)))
+        except (RunError, UserError):
+            raise
+        except Exception as error:  # Each client has its own kinds.
+            reason = error if self.is_local else remote.advice(self.scheme, error)
+            raise UserError(f"Cannot use {self}: {redact(reason)}.") from None
+
+
+def _unless_missing[T](look: Callable[[], T], otherwise: T) -> T:
+    try:
+        return look()
+    except FileNotFoundError as error:
+        if remote.lacks_bucket(error):
+            raise
+        return otherwise
+
+
+def _followed(fs: Any, info: Info) -> Info:
+    return dict(fs.info(os.path.realpath(info["name"]))) if info.get("islink") else info
+
+
+def _find(fs: Any, path: str) -> Iterable[Info]:
+    """Only `ls` tells of a missing bucket, and for a file Azure's `find` gives no details."""
+    found: dict[str, Info] = fs.find(path, detail=True)
+    return found.values() if isinstance(found, dict) and found else fs.ls(path, detail=True)
+
+
+def _walk(fs: Any, path: str) -> Iterator[Info]:
+    """Unlike `find`, it follows links and does not pass over a folder that it may not read."""
+    for info in _unless_missing(lambda: fs.ls(path, detail=True), list[Info]()):
+        is_folder = info["type"] == "directory" or (info["islink"] and os.path.isdir(info["name"]))
+        yield from _walk(fs, info["name"]) if is_folder else [info]
 
 
 class _RangeReader(io.RawIOBase):
@@ -280,7 +320,8 @@ class _RangeReader(io.RawIOBase):
         return self._place
 
     def readinto(self, buffer: Any) -> int:
-        data = self._read(self._place, len(buffer)) if self._place < self._size else b""
+        length = min(len(buffer), self._size - self._place)
+        data = self._read(self._place, length) if length > 0 else b""
         buffer[: len(data)] = data
         self._place += len(data)
         return len(data)

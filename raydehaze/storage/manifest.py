@@ -1,11 +1,11 @@
 """The file that says what a stored folder holds, in which format, and that it is complete."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Buffer, Mapping
 from typing import Any
 
 from raydehaze.errors import UserError
-from raydehaze.storage.location import MANIFEST, Data, Location
+from raydehaze.storage.location import MANIFEST, Location
 
 
 def manifest_file(kind: str, version: int, **fields: Any) -> bytes:
@@ -17,7 +17,7 @@ def write_manifest(folder: Location, kind: str, version: int, **fields: Any) -> 
     (folder / MANIFEST).write(manifest_file(kind, version, **fields))
 
 
-def write_files(folder: Location, files: Mapping[str, Data]) -> None:
+def write_files(folder: Location, files: Mapping[str, Buffer]) -> None:
     """In order, with any old manifest gone first."""
     (folder / MANIFEST).delete()
     for name, data in files.items():

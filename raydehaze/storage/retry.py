@@ -1,9 +1,9 @@
-"""Waits out a service that has stopped answering."""
+"""Waits out a service that has stopped answering: an object store, MLflow or the Jobs API."""
 
 import logging
 import textwrap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from raydehaze.errors import RunError, redact
 
@@ -15,6 +15,18 @@ _log = logging.getLogger(__name__)
 
 class OutageError(RunError):
     pass
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and those that it wraps."""
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def is_passing(status: int) -> bool:
+    """Whether an HTTP status says that the same request may work later."""
+    return status >= 500 or status in (408, 429)
 
 
 def retry[T](call: Callable[[], T], service: str, may_pass: Callable[[Exception], bool]) -> T:

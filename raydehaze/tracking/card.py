@@ -42,6 +42,8 @@ def model_card(uri: str, manifest: Mapping[str, Any]) -> str:
         f"- The weights of step {origin.get('step')}",
         f"- On that data's validation split: {_scores(origin.get('validation', {}))}",
     ]
+    if target := manifest["architecture"].get("target"):
+        lines.append(f"- It runs its own Python code, {_code(target)}")
     if reason := why_useless(origin.get("validation", {})):
         lines.append(f"- **It is {reason}**")
     return "\n".join(lines) + "\n" + _USAGE.format(uri=uri)

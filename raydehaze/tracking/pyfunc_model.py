@@ -23,7 +23,8 @@ class BadRequestError(MlflowException, ValueError):
 
 class DehazingModel(mlflow.pyfunc.PythonModel):
     def load_context(self, context: Any) -> None:
-        self.dehaze = raydehaze.load(context.artifacts["bundle"])
+        # Whoever loads a model through MLflow already runs its code.
+        self.dehaze = raydehaze.load(context.artifacts["bundle"], trust_code=True)
         self.one_at_a_time = threading.Lock()  # Bounds memory, and one request uses every core.
 
     # MLflow turns most hints on `model_input` into a schema, and none fits images of any size.

@@ -1,8 +1,13 @@
 """Puts bundles into the MLflow model registry, and gets them back."""
 
+import hashlib
 import re
+import shutil
+import sys
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import mlflow
@@ -11,7 +16,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ParamSchema, ParamSpec
 
-from raydehaze.config.files import PACKAGE, copy_package
+from raydehaze.config.code import with_package_renamed
+from raydehaze.config.files import copy_package
 from raydehaze.errors import UserError, suggest
 from raydehaze.evaluation.harm import WORSE_THAN_INPUT, why_useless
 from raydehaze.inference.bundle import Bundle, copy_bundle, read_bundle_manifest
@@ -24,10 +30,10 @@ _REJECTED = "-rejected"
 _MODEL_URI = re.compile(r"models:/(?P<name>[^/@]+)(/(?P<version>\d+|latest)|@(?P<alias>[^/@]+))")
 # Stated, because MLflow's guess pins local builds such as `+cpu` and misses Pillow.
 _REQUIREMENTS = [
+    "fsspec>=2024",
     "mlflow>=3.19,<4",
     "numpy>=2",
     "pillow>=11",
-    "pyarrow>=21",
     "safetensors>=0.6",
     "torch>=2.11",
 ]
@@ -46,9 +52,9 @@ def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> 
     if harm and _has_a_useful_version(client, name):
         name += _REJECTED
     with tempfile.TemporaryDirectory() as scratch:
-        staged, code, model = (Path(scratch) / part for part in ("bundle", "raydehaze", "model"))
+        staged, model = Path(scratch, "bundle"), Path(scratch, "model")
         copy_bundle(bundle, Location.of(staged))
-        copy_package(code)
+        code = _own_copy_of_the_package(Path(scratch))
         parameters = ParamSchema(
             [
                 ParamSpec("steps", "long", 0),
@@ -57,15 +63,15 @@ def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> 
                 ParamSpec("strength", "double", 1.0),
             ]
         )
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), _importable(code):
             mlflow.pyfunc.save_model(
                 str(model),
-                python_model=str(PACKAGE / "tracking" / "pyfunc_model.py"),
+                python_model=str(code / "tracking" / "pyfunc_model.py"),
                 code_paths=[str(code)],
                 artifacts={"bundle": str(staged)},
                 signature=ModelSignature(params=parameters),
                 pip_requirements=_REQUIREMENTS
-                + Bundle.load(Location.of(staged)).model.requirements(),
+                + Bundle.load(Location.of(staged), trust_code=True).model.requirements(),
             )
         (model / "README.md").write_text(model_card(f"models:/{name}/latest", manifest), "utf-8")
         client.log_artifacts(run_id, str(model), "model")
@@ -80,6 +86,31 @@ def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> 
     uri = f"models:/{name}/{version}"
     client.update_model_version(name, version, model_card(uri, manifest))
     return uri
+
+
+def _own_copy_of_the_package(folder: Path) -> Path:
+    """Named by its source, or an imported raydehaze or another model's copy would run instead."""
+    copy_package(code := folder / "copy")
+    shutil.rmtree(code / "starter")
+    sources = {path: path.read_bytes() for path in sorted(code.rglob("*.py"))}
+    name = f"raydehaze_{hashlib.sha256(b''.join(sources.values())).hexdigest()[:12]}"
+    for path, source in sources.items():
+        path.write_bytes(with_package_renamed(source, name))
+    return code.rename(folder / name)
+
+
+@contextmanager
+def _importable(package: Path) -> Iterator[None]:
+    """For MLflow, which runs a model's script as it saves it. The copy is deleted afterwards."""
+    paths, modules = list(sys.path), set(sys.modules)
+    sys.path.insert(0, str(package.parent))
+    try:
+        yield
+    finally:
+        sys.path[:] = paths
+        for name in sys.modules.keys() - modules:
+            if name.partition(".")[0] == package.name:
+                del sys.modules[name]
 
 
 def _has_a_useful_version(client: MlflowClient, name: str) -> bool:

@@ -91,7 +91,7 @@ class TrackedRun:
 
     def abandon(self, status: str, tags: Mapping[str, str | None]) -> None:
         """End the run if that can be done soon, and hide no error that is on its way up."""
-        with closing(self._logger), suppress(RunError):
+        with closing(self._logger), suppress(Exception):
             self.mark(status, tags)
             self._logger.flush(_SECONDS_WHEN_FAILING)
 

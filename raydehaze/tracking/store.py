@@ -2,13 +2,14 @@
 
 import functools
 import os
+import re
 import shlex
 import sys
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import mlflow
 import requests
@@ -18,9 +19,10 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from raydehaze.environment import environment
 from raydehaze.errors import UserError, redact
 from raydehaze.storage.location import home, vanishes_with_job
-from raydehaze.storage.retry import retry
+from raydehaze.storage.retry import is_passing, retry
 
 
 class _RetryingClient:
@@ -32,17 +34,40 @@ class _RetryingClient:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         def call(*arguments: Any, **options: Any) -> Any:
             method = functools.partial(getattr(self._client, name), *arguments, **options)
-            return retry(method, "MLflow", _may_pass)
+            try:
+                return retry(method, "MLflow", _may_pass)
+            except (MlflowException, requests.HTTPError) as error:
+                _refuse_if_denied(error)
+                raise
 
         return call
 
 
+def _status(error: Exception) -> int:
+    """A call that never reached the server counts as a 500."""
+    if isinstance(error, MlflowException):
+        # MLflow has no code of its own for some, such as a proxy's 413, and calls them 500.
+        stated = re.search(r"failed with error code (\d+)", error.message)
+        return int(stated[1] if stated else error.get_http_status_code())
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return int(error.response.status_code)
+    return 500 * isinstance(error, requests.RequestException | HTTPClientError | S3ConnectionError)
+
+
 def _may_pass(error: Exception) -> bool:
-    if isinstance(error, MlflowException):  # One that never reached the server counts as a 500.
-        return error.get_http_status_code() >= 500 or error.get_http_status_code() == 429
-    if isinstance(error, requests.HTTPError):
-        return error.response is None or error.response.status_code >= 500
-    return isinstance(error, requests.RequestException | HTTPClientError | S3ConnectionError)
+    if _is_default():
+        return "database is locked" in str(error)
+    # A proxy answers so while the server behind it restarts.
+    return is_passing(_status(error)) or getattr(error, "error_code", "") == "ENDPOINT_NOT_FOUND"
+
+
+def _refuse_if_denied(error: Exception) -> None:
+    if (status := _status(error)) in (401, 403):
+        raise UserError(
+            f"MLflow at {redact(tracking_uri())} refused access ({status}). Check "
+            "MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD. "
+            f"It said: {textwrap.shorten(redact(error), 200)}"
+        ) from None
 
 
 def _database() -> Path:
@@ -83,13 +108,13 @@ def open_client(create: bool = True) -> MlflowClient:
             )
         _database().parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{_database()}.lock"):  # Two first uses would collide in migrations.
-            return MlflowClient(uri, uri)
-    impatient = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
+            return _RetryingClient(MlflowClient(uri, uri))
     try:
-        with mock.patch.dict(os.environ, impatient):
+        with environment(MLFLOW_HTTP_REQUEST_MAX_RETRIES="1", MLFLOW_HTTP_REQUEST_TIMEOUT="10"):
             client = MlflowClient(uri)
             client.search_experiments(max_results=1)
     except MlflowException as error:
+        _refuse_if_denied(error)
         message = f"MLflow at MLFLOW_TRACKING_URI={uri} cannot be used: {error.message}"
         raise UserError(redact(message)) from None
     return _RetryingClient(client)
@@ -113,8 +138,8 @@ def experiment_id(client: MlflowClient, name: str) -> str:
 def as_global_store() -> Iterator[None]:
     """For the MLflow functions that take no client. The caller's own setting is put back."""
     previous = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
-    with mock.patch.dict(os.environ):  # Setting the URI also exports it.
-        mlflow.set_tracking_uri(tracking_uri())
+    with environment(MLFLOW_TRACKING_URI=(uri := tracking_uri())):  # Setting it also exports it.
+        mlflow.set_tracking_uri(uri)
         try:
             yield
         finally:

@@ -35,6 +35,8 @@ class Learner:
         self._weights = [p for p in self.network.parameters() if p.requires_grad]
         trained = zip(self.ema.parameters(), self.network.parameters(), strict=True)
         self._ema_weights = [mean for mean, weight in trained if weight.requires_grad]
+        stored = self.network.state_dict()
+        self._buffers = [name for name, _ in self.network.named_buffers() if name in stored]
         replays = runtime.device.type == "cuda" and runtime.world_size == 1 and recipe.replays
         self._replay = Replay() if replays else None
         self._optimisers = _optimisers(self._weights, recipe, train, self.compute, replays)
@@ -45,7 +47,9 @@ class Learner:
                     module.compile(dynamic=False)
         self._parallel: nn.Module = self.network
         if runtime.world_size > 1:
-            self._parallel = DistributedDataParallel(self.network)
+            self._parallel = DistributedDataParallel(
+                self.network, find_unused_parameters=recipe.skips_weights
+            )
 
     def step(self, batch: Batch, step: int, progress: float) -> dict[str, float] | None:
         """The global batch's loss terms. None, on all ranks, if the step was not finite."""
@@ -60,6 +64,8 @@ class Learner:
         losses = self.runtime.sum(torch.stack(list(terms.values())))
         values = torch.cat([losses, norm[None]]).cpu()
         if not values.isfinite().all():
+            for name in self._buffers:  # The bad batch has been through their statistics.
+                self.network.get_buffer(name).copy_(self.ema.get_buffer(name))
             return None
         rate = schedule.learning_rate(self.train, progress)
         for optimiser in self._optimisers.values():
@@ -68,12 +74,19 @@ class Learner:
             optimiser.step()
         if muon := self._optimisers.get("muon"):  # Its products round by each worker's hardware.
             self.runtime.copy_from_leader([w for each in muon.param_groups for w in each["params"]])
-        with torch.no_grad():
-            share = 1 - schedule.ema_decay(self.train, step)
-            torch._foreach_lerp_(self._ema_weights, self._weights, share)  # type: ignore[arg-type]
+        self._update_ema(1 - schedule.ema_decay(self.train, step))
         *means, gradient_norm = values.tolist()
         metrics = {f"loss/{name}": mean for name, mean in zip(terms, means, strict=True)}
         return metrics | {"loss/total": sum(means), "gradient_norm": gradient_norm, "lr": rate}
+
+    @torch.no_grad()
+    def _update_ema(self, share: float) -> None:
+        torch._foreach_lerp_(self._ema_weights, self._weights, share)  # type: ignore[arg-type]
+        # Such as BatchNorm's statistics. All ranks validate, so all need those that are shipped.
+        buffers = [self.network.get_buffer(name) for name in self._buffers]
+        self.runtime.copy_from_leader([each for each in buffers if each.is_floating_point()])
+        for name, buffer in zip(self._buffers, buffers, strict=True):
+            self.ema.get_buffer(name).copy_(buffer)
 
     def _accumulate_gradients(self, batch: Batch) -> dict[str, Tensor]:
         count = len(batch["seed"])
@@ -135,17 +148,17 @@ def _optimisers(
             by_ratio[ratios.get(weight, 1)].append(weight)
         return [{"params": each, "lr_ratio": ratio} for ratio, each in by_ratio.items()]
 
-    if train.optimiser == "muon":
-        matrices = [weight for weight in weights if mixes_channels(weight)]
+    if train.optimiser == "muon" and (matrices := list(filter(mixes_channels, weights))):
         weights = [weight for weight in weights if not mixes_channels(weight)]
         dtype = torch.bfloat16 if compute.bf16 else torch.float32
         chosen["muon"] = Muon(
             groups(matrices), train.lr, train.weight_decay, dtype, Replay() if replays else None
         )
-    adamw = torch.optim.AdamW(
-        groups(weights), train.lr, weight_decay=train.weight_decay, fused=True
-    )
-    return chosen | {"optimiser": adamw}
+    if weights:
+        chosen["optimiser"] = torch.optim.AdamW(
+            groups(weights), train.lr, weight_decay=train.weight_decay, fused=True
+        )
+    return chosen
 
 
 def _compiles(train: TrainConfig, device: torch.device) -> bool:

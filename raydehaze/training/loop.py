@@ -11,7 +11,7 @@ from raydehaze.data.feed import Feed, prefetch
 from raydehaze.errors import RunError
 from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.memory import reusing_freed_memory
-from raydehaze.networks.configs import RECIPES
+from raydehaze.networks.configs import recipe_for
 from raydehaze.networks.recipe import Recipe
 from raydehaze.training.checkpoints import Position
 from raydehaze.training.job import Job, Outcome, Report, Tracker
@@ -32,11 +32,14 @@ class DivergedError(RunError):
 
 
 def build_recipe(job: Job) -> Recipe:
-    inputs = {name: Bundle.load(folder).model for name, folder in job.inputs.items()}
+    """The job's bundles are the run's own copies, which the driver has accepted."""
+    inputs = {
+        name: Bundle.load(folder, trust_code=True).model for name, folder in job.inputs.items()
+    }
     torch.manual_seed(job.config.train.seed)
-    recipe = RECIPES[job.config.network](job.config, inputs)
+    recipe = recipe_for(job.config, inputs)
     if job.start_from:
-        recipe.start_from(Bundle.load(job.start_from).model)
+        recipe.start_from(Bundle.load(job.start_from, trust_code=True).model)
     return recipe
 
 
@@ -80,7 +83,10 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
             metrics, pictures = validator.keep_best(position) if validates else ({}, [])
             if validates or position.step % train.log_every == 0:
                 metrics |= meter.read()
-            told_to_stop = journal.report(Report(position.step, progress, metrics, pictures))
+            runtime.report(
+                report := Report(position.step, progress, metrics, pictures), position.seconds
+            )
+            told_to_stop = journal.report(report)
             if validates and job.validations and runtime.from_leader(told_to_stop)[0]:
                 break
             if validates or stops or journal.checkpoint_due(position.step):

@@ -42,9 +42,11 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        ahead = [self._look_ahead(weights) for weights in self._alike.values()]
+        used = ((key, [w for w in each if w.grad is not None]) for key, each in self._alike.items())
+        alike = {key: weights for key, weights in used if weights}
+        ahead = [self._look_ahead(weights) for weights in alike.values()]
         steps = self._replay(self._updates, *ahead) if self._replay else self._updates(*ahead)
-        for ((number, shape), weights), updates in zip(self._alike.items(), steps, strict=True):
+        for ((number, shape), weights), updates in zip(alike.items(), steps, strict=True):
             rate, decay = (self.param_groups[number][name] for name in ("lr", "weight_decay"))
             size = _ADAMW_STEP * math.sqrt(max(updates.shape[1:]))
             if decay:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, distributed
 
 from raydehaze.data.feed import Batch, Feed
+from raydehaze.training.job import Report
 
 
 class Runtime:
@@ -23,6 +24,9 @@ class Runtime:
         steps = itertools.count(start) if stop is None else range(start, stop)
         return (feed.load([step]) for step in steps)
 
+    def report(self, report: Report, seconds: float) -> None:
+        """Tell whatever runs the loop. All ranks call it, with equal `seconds`."""
+
     def sum(self, values: Tensor) -> Tensor:
         if self.world_size > 1:
             distributed.all_reduce(values)
@@ -37,7 +41,7 @@ class Runtime:
 
     @torch.no_grad()
     def copy_from_leader(self, tensors: list[Tensor]) -> None:
-        if self.world_size > 1:
+        if self.world_size > 1 and tensors:
             distributed.broadcast(flat := torch.cat([each.flatten() for each in tensors]), 0)
             parts = flat.split([each.numel() for each in tensors])
             for tensor, part in zip(tensors, parts, strict=True):

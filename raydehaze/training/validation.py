@@ -1,5 +1,6 @@
 """Scores the averaged weights on whole validation images, and keeps the best."""
 
+from raydehaze.config.code import code_files
 from raydehaze.config.fields import to_plain
 from raydehaze.data import held_out
 from raydehaze.data.mixture import streams_of
@@ -9,6 +10,7 @@ from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.resize import side_by_side
 from raydehaze.inference.bundle import Bundle, read_bundle_manifest
 from raydehaze.inference.dehazer import Dehazer
+from raydehaze.networks import NETWORKS
 from raydehaze.training.checkpoints import Checkpoints, Position
 from raydehaze.training.job import Job
 from raydehaze.training.learner import Learner
@@ -29,7 +31,8 @@ class Validator:
         self._shipped = Dehazer(model, job.config.data.working_size, learner.compute)
         data, most = job.data, job.config.train.validation_images
         self._pairs = held_out.validation_pairs(data, most, learner.recipe.columns)
-        few = min(most, _MOST_PHOTOS) * learner.recipe.dehazes
+        self._dehazes = NETWORKS[job.config.network].dehazes
+        few = min(most, _MOST_PHOTOS) * self._dehazes
         self._clear = held_out.clear_photos(data, few)
         self._hazed = held_out.hazed_photos(data, few) if data.pairs and data.photos else []
         self._scenes = _training_scenes(job)
@@ -60,7 +63,7 @@ class Validator:
             output = self._shipped(images["hazy"])
             scores.append({"synthetic_psnr": psnr(output, images["clear"]) or 0})
         means = mean_scores(runtime.gather(scores))
-        if self._job.data.photos and recipe.dehazes:
+        if self._job.data.photos and self._dehazes:
             means["score"] = _balanced(means)
         ordered = sorted(runtime.gather(pictures), key=lambda numbered: numbered[0])
         return means, [picture for _, picture in ordered]
@@ -76,6 +79,7 @@ class Validator:
             to_plain(config),
             provenance,
             self._scenes,
+            code_files(config),
         )
         self._checkpoints.keep_best(position.step, bundle)
 

@@ -9,14 +9,16 @@ from typing import Any
 
 from raydehaze.cluster.scope import cluster_scope
 from raydehaze.cluster.spread import spread
+from raydehaze.config.curation import Limits
 from raydehaze.data import curation
-from raydehaze.data.curation import Frame, Limits
+from raydehaze.data.curation import Frame
 from raydehaze.data.sources import list_images
 from raydehaze.data.timestamps import camera_of
 from raydehaze.errors import UserError
 from raydehaze.imaging.appearance import GRADES, grade
 from raydehaze.imaging.files import decode, encode
 from raydehaze.pages import spreadsheet
+from raydehaze.results import Curated
 from raydehaze.storage.location import Location
 from raydehaze.storage.outputs import check_output, reserve_output
 
@@ -43,7 +45,7 @@ def curate(
     max_hours: float = Limits.hours,
     max_shift: float = Limits.shift,
     max_moved: float = Limits.moved,
-) -> dict[str, Any]:
+) -> Curated:
     root, folder = Location.of(frames), Location.of(out)
     limits = Limits(max_hours, max_shift, max_moved)
     if not (max_hours > 0 and 0 <= max_shift < 0.25 and 0 <= max_moved <= 1):

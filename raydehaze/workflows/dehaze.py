@@ -1,7 +1,5 @@
 """`dehaze`: an image, a video, or every image under a folder or prefix."""
 
-from typing import Any
-
 from raydehaze.batch import FileDehazer, dehaze_folder, refuse_overwriting_inputs
 from raydehaze.cluster.spread import images_at_once
 from raydehaze.errors import UserError
@@ -15,6 +13,7 @@ from raydehaze.inference.portable import PortableModel
 from raydehaze.inference.temporal import Draft, TemporalDehazer
 from raydehaze.loading import STARTER, load_bundle
 from raydehaze.progress import progress_bar
+from raydehaze.results import Dehazed
 from raydehaze.storage.location import Location
 
 
@@ -34,7 +33,8 @@ def dehaze(
     seed: int = 0,
     device: str = "auto",
     precision: str = "auto",
-) -> dict[str, Any]:
+    trust_code: bool = False,
+) -> Dehazed:
     """In a folder, unreadable files are listed under `failed` and the rest are finished."""
     check_choice(device, precision)
     source, target = Location.of(images), Location.of(out)
@@ -43,7 +43,7 @@ def dehaze(
         raise UserError(f"--start and --duration are for a video, and {source} is not one.")
     if is_file:
         target = _target_file(source, target, overwrite)
-    portable = PortableModel(load_bundle(model), device, precision, realtime, strength)
+    portable = PortableModel(load_bundle(model, trust_code), device, precision, realtime, strength)
     check_options(portable.bundle.model, steps, seed)
     work = FileDehazer(portable, compare, steps, seed)
     if not is_file:
@@ -69,13 +69,11 @@ def _target_file(source: Location, target: Location, overwrite: bool) -> Locatio
     return target
 
 
-def _dehaze_video(
-    work: FileDehazer, source: Location, target: Location, span: Span
-) -> dict[str, Any]:
-    steady, frames = TemporalDehazer(work.model.dehazer, work.steps, work.seed), 0
+def _dehaze_video(work: FileDehazer, source: Location, target: Location, span: Span) -> Dehazed:
+    smoothed, frames = TemporalDehazer(work.model.dehazer, work.steps, work.seed), 0
 
     def finish(draft: Draft) -> Pixels:
-        clear = steady.finish(draft)
+        clear = smoothed.finish(draft)
         return side_by_side([draft[0], clear]) if work.compare else clear
 
     with (
@@ -84,7 +82,7 @@ def _dehaze_video(
         progress_bar("Dehazing") as update,
         images_at_once(work.model.device) as threads,
     ):
-        change = video.Change(steady.begin, finish, threads, span)
+        change = video.Change(smoothed.begin, finish, threads, span)
         for frames, share in enumerate(video.transform_video(file, source.uri, path, change), 1):
             update(share, f"frame {frames}")
-    return {"out": target.uri, "images": frames, "cuts": steady.cuts, "skipped": 0, "failed": []}
+    return {"out": target.uri, "images": frames, "cuts": smoothed.cuts, "skipped": 0, "failed": []}

@@ -27,6 +27,7 @@ from raydehaze.imaging.files import Pixels
 from raydehaze.inference.compute import check_choice
 from raydehaze.inference.portable import PortableModel
 from raydehaze.loading import BUILT_IN, is_registered, load_bundle, pinned
+from raydehaze.results import Evaluated
 from raydehaze.runs.datasets import find_data, sample_files
 from raydehaze.storage.location import MANIFEST, Location, digest, home, vanishes_with_job
 
@@ -48,7 +49,8 @@ def evaluate(
     strength: float = 1.0,
     device: str = "auto",
     precision: str = "auto",
-) -> dict[str, Any]:
+    trust_code: bool = False,
+) -> Evaluated:
     """Score the test split if the data has one, and otherwise every image."""
     check_choice(device, precision)
     chosen, location, labels = Protocol.named(protocol), Location.of(data), list(names or models)
@@ -60,8 +62,11 @@ def evaluate(
     split, items = _select(found, location, split)
     image_names = [item.name for item in items]
     versions = [pinned(model) if is_registered(model) else None for model in models]
-    contenders = [
-        _contender(version or model, image_names, device, precision, realtime, strength)
+    contenders: list[Contender] = [
+        _results_folder(model, image_names, strength)
+        or PortableModel(
+            load_bundle(version or model, trust_code), device, precision, realtime, strength
+        )
         for model, version in zip(models, versions, strict=True)
     ]
     finder = Detector(detector, device) if detector else None
@@ -83,7 +88,7 @@ def evaluate(
         for number, (model, label, version) in enumerate(zip(models, labels, versions, strict=True))
     ]
     _add_unseen_scores(rows, images)
-    result = {
+    result: Evaluated = {
         "data": location.uri,
         "split": split,
         "data_key": digest(sorted(image.content for image in images)),
@@ -99,7 +104,8 @@ def evaluate(
     }
     files = report.report_files(result, images, examples)
     key = digest([result["data_key"], result["protocol"], labels, versions])
-    result |= _save(files, Location.of(out) if out else home() / "evaluations" / key)
+    folder = Location.of(out) if out else home() / "evaluations" / key
+    result["out"], result["report"], result["table"] = _save(files, folder)
     if track and any(versions):
         from raydehaze.tracking.evaluations import log_evaluation  # MLflow is slow to import.
 
@@ -133,9 +139,7 @@ def _read_pair(dataset: DatasetRef, pair: Pair) -> dict[str, Pixels]:
     return open_dataset(dataset).read(pair, ("hazy", "clear", "mask"))
 
 
-def _contender(
-    model: str, names: list[str], device: str, precision: str, realtime: bool, strength: float
-) -> Contender:
+def _results_folder(model: str, names: list[str], strength: float) -> OutputFolder | None:
     if model not in BUILT_IN and not is_registered(model):
         folder = Location.of(model)
         if not folder.is_file() and not (folder / MANIFEST).is_file() and folder.children():
@@ -144,7 +148,7 @@ def _contender(
                     f"--strength applies to models, and {model} holds finished results."
                 )
             return OutputFolder.matching(folder, names)
-    return PortableModel(load_bundle(model), device, precision, realtime, strength)
+    return None
 
 
 def _row(
@@ -210,14 +214,10 @@ def _warnings(rows: list[dict[str, Any]]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def _save(files: dict[str, bytes], folder: Location) -> dict[str, str | None]:
+def _save(files: dict[str, bytes], folder: Location) -> tuple[str | None, ...]:
     """A job with no lasting folder still has its scores in its log, and in MLflow."""
     if folder.is_local and vanishes_with_job(Path(folder.path)):
-        return dict.fromkeys(("out", "report", "table"))
+        return None, None, None
     for name, data in files.items():
         (folder / name).write(data)
-    return {
-        "out": folder.uri,
-        "report": (folder / report.PAGE).uri,
-        "table": (folder / report.TABLE).uri,
-    }
+    return folder.uri, (folder / report.PAGE).uri, (folder / report.TABLE).uri

@@ -1,7 +1,5 @@
 """`export`: an ONNX file, kept only if it agrees with torch."""
 
-from typing import Any
-
 import numpy as np
 
 from raydehaze.config.weather import Weather
@@ -13,8 +11,11 @@ from raydehaze.imaging.files import Pixels, decode
 from raydehaze.imaging.resize import resize
 from raydehaze.imaging.scattering import Haze, add_haze
 from raydehaze.inference.baselines import BASELINES
-from raydehaze.inference.onnx_graph import to_onnx
-from raydehaze.loading import load_dehazer
+from raydehaze.inference.onnx_graph import most_pixels, to_onnx
+from raydehaze.inference.portable import PortableModel
+from raydehaze.loading import load_bundle
+from raydehaze.networks import NETWORKS
+from raydehaze.results import Exported
 from raydehaze.storage.location import Location
 
 LEAST_AGREEMENT = 50.0  # dB
@@ -30,7 +31,8 @@ def export(
     seed: int = 0,
     realtime: bool = False,
     strength: float = 1.0,
-) -> dict[str, Any]:
+    trust_code: bool = False,
+) -> Exported:
     """The `strength`, and a diffusion model's `steps` and `seed`, are fixed in the file."""
     if not (target := Location.of(out)).name.lower().endswith(".onnx"):
         raise UserError(f"--out must end in .onnx, and {target.name} does not.")
@@ -38,14 +40,17 @@ def export(
         raise UserError(f"{model} is a baseline. Only trained networks are exported.")
     runtime, _ = (import_extra(name, "onnx") for name in ("onnxruntime", "onnx"))
     target.parent.check_writable()
-    dehazer = load_dehazer(model, "cpu", "fp32", realtime, strength)
+    bundle = load_bundle(model, trust_code)
+    dehazer = PortableModel(bundle, "cpu", "fp32", realtime, strength).dehazer
     if dehazer.model.default_steps and (steps or dehazer.model.default_steps) > _MOST_STEPS:
         raise UserError(
             f"Each sampling step adds a copy of the network's graph, so at most {_MOST_STEPS} are "
-            "exported. Use a few-step model, such as harmo-fast, or give --steps."
+            "exported. Use a few-step model, or give --steps."
         )
     images = {f"{width}x{height}": _hazy_photo(height, width) for height, width in _CHECKED_SIZES}
     expected = {size: dehazer(hazy, steps=steps, seed=seed) for size, hazy in images.items()}
+    if make_traceable := NETWORKS[bundle.network].exporter():
+        make_traceable(dehazer.model, most_pixels(dehazer), steps, seed)
     graph = to_onnx(dehazer, steps, seed)
     session = runtime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     agreement = {

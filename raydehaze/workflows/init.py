@@ -1,14 +1,14 @@
-"""`init`: editable copies of the shipped pipelines, spaces and cluster files."""
+"""`init`: editable copies of the shipped pipelines, spaces, cluster files and examples."""
 
 import shutil
 from pathlib import Path
-from typing import Any
 
 from raydehaze.config.files import shipped_folder
 from raydehaze.errors import UserError
+from raydehaze.results import Initialised
 
 
-def init(folder: str) -> dict[str, Any]:
+def init(folder: str) -> Initialised:
     """A file that is already there is left as it is."""
     target, written, kept = Path(folder).expanduser().resolve(), list[str](), list[str]()
 
@@ -19,7 +19,7 @@ def init(folder: str) -> dict[str, Any]:
         (kept if exists else written).append(Path(copied).relative_to(target).as_posix())
 
     try:
-        for kind in ("pipelines", "tune_spaces", "infra"):
+        for kind in ("pipelines", "tune_spaces", "infra", "examples"):
             caches = shutil.ignore_patterns("__pycache__", ".env")
             shutil.copytree(shipped_folder(kind), target / kind, False, caches, copy, False, True)
     except OSError as error:

@@ -12,25 +12,28 @@ from raydehaze.evaluation.cost import count_macs, count_parameters
 from raydehaze.inference import bundle
 from raydehaze.inference.model import Model
 from raydehaze.loading import BUILT_IN, is_registered, load_bundle
-from raydehaze.networks.configs import RECIPES, load_config
+from raydehaze.networks.configs import load_config, recipe_for
+from raydehaze.results import Record
 from raydehaze.runs.datasets import describe_dataset
 from raydehaze.storage.location import Location
 from raydehaze.storage.manifest import stored_kind
 
 
-def inspect(target: str, overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def inspect(
+    target: str, overrides: Mapping[str, Any] | None = None, *, trust_code: bool = False
+) -> Record:
     if (kind := _kind(target)) == "config":
         config = load_config(target, overrides)
-        recipe = RECIPES[config.network](config, {})
+        recipe = recipe_for(config)
         return {"kind": kind, **_cost(recipe.assemble(recipe.network)), "config": to_plain(config)}
     if overrides:
         raise UserError(f"KEY=VALUE applies to a config, and {target} is not one.")
     if kind == bundle.KIND:
-        loaded = load_bundle(target)
+        loaded = load_bundle(target, trust_code)
         details = {"provenance": loaded.provenance, "config": loaded.config}
         return {"kind": "model", **_cost(loaded.model), **details}
     if kind == dataset.KIND:
-        return describe_dataset(Location.of(target))
+        return dict(describe_dataset(Location.of(target)))
     pairing = scan(Location.of(target)).pairing
     return {"kind": "images", "pairs": len(pairing.matches), "orphans": pairing.orphans}
 

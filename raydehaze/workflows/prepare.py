@@ -1,10 +1,10 @@
 """`prepare`: image pairs become Parquet shards and a data report."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from raydehaze.data.sources import scan
 from raydehaze.errors import UserError
+from raydehaze.results import Prepared
 from raydehaze.runs.datasets import describe_dataset, prepare_into
 from raydehaze.storage.location import Location
 
@@ -20,7 +20,7 @@ def prepare(
     test: Sequence[str] = (),
     validation: Sequence[str] = (),
     skip_bad: bool = False,
-) -> dict[str, Any]:
+) -> Prepared:
     """`source` is one or more folders or CSV files. `test` and `validation` are name patterns."""
     roots = [Location.of(each) for each in ([source] if isinstance(source, str) else source)]
     given = {"hazy": hazy, "clear": clear, "depth": depth, "mask": masks}

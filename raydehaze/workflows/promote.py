@@ -1,10 +1,13 @@
 """`promote`: moves a registry alias to a model that has earned it, or back."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from raydehaze.errors import UserError, suggest
 from raydehaze.evaluation.harm import WORSE_THAN_INPUT, why_useless
 from raydehaze.evaluation.metrics import LOWER_IS_BETTER, METRICS
+from raydehaze.results import Evaluated, Promoted
 from raydehaze.tracking.aliases import Alias
 from raydehaze.tracking.evaluations import stored_scores
 from raydehaze.tracking.registry import pin, split_version
@@ -22,7 +25,8 @@ def promote(
     protocol: str = "rgb",
     metric: str = "psnr",
     rollback: bool = False,
-) -> dict[str, Any]:
+    trust_code: bool = False,
+) -> Promoted:
     """With `data`, both are scored now. Otherwise every evaluation that they share is compared."""
     if metric not in METRICS:
         raise UserError(f"There is no metric '{metric}'. {suggest(metric, METRICS)}")
@@ -37,21 +41,33 @@ def promote(
             raise UserError(f"'{alias}' has no earlier holder on record to go back to.")
         candidate, earned, reason = pin(earlier), True, f"Rolled back from {holder}."
     else:
-        earned, reason = _decide(pointer, candidate, holder, data, protocol, metric)
+        score = (
+            partial(evaluate, data=data, protocol=protocol, trust_code=trust_code) if data else None
+        )
+        earned, reason = _decide(pointer, candidate, holder, score, metric)
     if not earned:
         pointer.record(holder, candidate, "refused", reason)
     elif holder != candidate:
         pointer.move(holder, candidate, "rolled back" if rollback else "promoted", reason)
-    names = {"alias": f"models:/{pointer.name}@{alias}", "model": candidate, "previous": holder}
-    return names | {"promoted": earned, "reason": reason}
+    return {
+        "alias": f"models:/{pointer.name}@{alias}",
+        "model": candidate,
+        "previous": holder,
+        "promoted": earned,
+        "reason": reason,
+    }
 
 
 def _decide(
-    pointer: Alias, candidate: str, holder: str | None, data: str | None, protocol: str, metric: str
+    pointer: Alias,
+    candidate: str,
+    holder: str | None,
+    score: Callable[[list[str]], Evaluated] | None,
+    metric: str,
 ) -> tuple[bool, str]:
     rival = None if holder == candidate else holder
-    if data:
-        scored = _scores_now([candidate, *filter(None, [rival])], data, protocol)
+    if score:
+        scored = _fair_scores(score([candidate, *filter(None, [rival])]))
     else:
         scored = _stored_scores(pointer, candidate, rival)
     if holder == candidate:
@@ -65,10 +81,9 @@ def _decide(
     return _judge(scored, metric) if rival else (True, "The alias had no holder.")
 
 
-def _scores_now(models: list[str], data: str, protocol: str) -> list[list[_Scores]]:
+def _fair_scores(result: Evaluated) -> list[list[_Scores]]:
     """Where the holder was trained on some of the images, both are scored on the rest."""
-    result = evaluate(models, data, protocol=protocol)
-    rows = [
+    rows: list[_Scores] = [
         row | {"data": result["data"], "seen": len(row["seen"] or [])} for row in result["results"]
     ]
     if rows[0]["unseen"] and not rows[0]["seen"]:

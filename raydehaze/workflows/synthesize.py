@@ -19,6 +19,7 @@ from raydehaze.imaging.fields import Field
 from raydehaze.imaging.files import Pixels, decode, encode
 from raydehaze.imaging.scattering import Haze, add_haze
 from raydehaze.pages import spreadsheet
+from raydehaze.results import Synthesized
 from raydehaze.storage.location import Location
 from raydehaze.storage.outputs import check_output, reserve_output
 
@@ -66,7 +67,7 @@ def synthesize(
     noise: float = Weather.noise,
     jpeg: float = Weather.jpeg,
     seed: int = 0,
-) -> dict[str, Any]:
+) -> Synthesized:
     """Unreadable photos are listed under `failed`, and the rest are finished."""
     root, folder = Location.of(clear), Location.of(out)
     ranges = Weather(density, airlight, tint, unevenness, distant, dusk, linear, noise, jpeg)

@@ -1,12 +1,14 @@
 """Submitted jobs in the sandbox, as a user and a failing cloud would treat them."""
 
 import json
+import os
 import subprocess
 import time
 
 import numpy as np
 import psutil
 import pytest
+import requests
 from commands import COMMAND, typed
 from helpers import TINY_SGDN
 
@@ -39,6 +41,12 @@ def until(condition, seconds=240):
             pytest.fail("Timed out")
         time.sleep(0.3)
     return value
+
+
+def ask_dashboard(path):
+    """Through the API that Ray's dashboard draws its pages from."""
+    token = {"Authorization": f"Bearer {os.environ['RAY_AUTH_TOKEN']}"}
+    return requests.get(f"{os.environ['RAY_ADDRESS']}/api/{path}", headers=token).json()
 
 
 def process_named(sandbox, part, text):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import STEPS, STORAGE, Run, command, process_named, succeeded, until
+from harness import STEPS, STORAGE, Run, ask_dashboard, command, process_named, succeeded, until
 from helpers import as_vector, last_weights
 
 from raydehaze.inference.bundle import Bundle, hash_weights
@@ -98,6 +98,9 @@ def test_a_second_driver_is_refused_and_ray_job_stop_leaves_the_run_resumable(sa
     submit = [ray, "job", "submit", "--no-wait", "--submission-id", "plain", "--", "raydehaze"]
     subprocess.run([*submit, *run.arguments()], check=True, capture_output=True)
     run.advance()
+    alive = ask_dashboard("v0/actors?filter_keys=state&filter_predicates=%3D&filter_values=ALIVE")
+    actors = [each["class_name"] for each in alive["data"]["result"]["result"]]
+    assert (actors.count("TrainController"), actors.count("RayTrainWorker")) == (1, 2)
     rival = command("submit", "--", *run.arguments({"cluster.workers": 1}))
     assert (rival.returncode, "is in use by process" in rival.stderr) == (2, True)
     assert run.tracked().info.status == "RUNNING"

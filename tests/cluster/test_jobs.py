@@ -7,28 +7,38 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import psutil
 import pytest
-import requests
 from commands import typed
 from harness import (
     ON_TWO_NODES,
     PAIRS,
     STORAGE,
     Run,
+    ask_dashboard,
     command,
     printed,
     process_named,
     succeeded,
     until,
 )
-from helpers import TINY_HARMO, TINY_SGDN
+from helpers import TINY_HARMO, TINY_SGDN, own_settings, photo, write_image
+from PIL import Image
 
+import raydehaze
 from raydehaze.storage.location import Location
 
 LOADER = """
 import sys, numpy, raydehaze
 print(raydehaze.load(sys.argv[1])(numpy.full((37, 53, 3), 170, numpy.uint8)).shape)
+"""
+PLAIN_MLFLOW = """
+import sys, pathlib
+sys.modules.update(dict.fromkeys(["raydehaze", "ray"]))
+import mlflow
+clear = mlflow.pyfunc.load_model(sys.argv[1]).predict(pathlib.Path("hazy.png").read_bytes())
+pathlib.Path("served.png").write_bytes(clear)
 """
 
 
@@ -50,6 +60,9 @@ def test_a_job_trains_on_two_nodes_from_local_yaml_and_registers(sandbox, tmp_pa
     result = succeeded(command("submit", "--follow", job, "--json"))
     assert (result["model"], result["steps"]) == (f"models:/{network}/1", 60)
     assert succeeded(command("submit", "--show", job, "--json")) == result
+    runs = ask_dashboard("train/v2/runs/v1")["train_runs"]
+    [shown] = [run for run in runs if run["name"].startswith(result["run"])]
+    assert (shown["status"], len(shown["attempts"][-1]["workers"])) == ("FINISHED", 2)
     shape = subprocess.check_output([sys.executable, "-c", LOADER, result["model"]], text=True)
     assert shape.strip() == "(37, 53, 3)"
 
@@ -59,6 +72,30 @@ def test_a_searchs_best_config_outlasts_its_job(sandbox):
     result = succeeded(command("submit", "--", "tune", "sgdn-losses", *typed(settings), "--json"))
     config = succeeded(command("inspect", result["config"], "--json"))["config"]
     assert config["loss"]["ssim"] == result["best"]["params"]["loss.ssim"]
+
+
+def test_a_users_own_file_is_searched_and_trained_and_outlived(sandbox, tmp_path):
+    settings = own_settings(tmp_path) | ON_TWO_NODES | {"train.steps": 8}
+    space = {"model.args.width": [8, 16], "loss.extra.smooth.weight": {"low": 0, "high": 1}}
+    (tmp_path / "own.yaml").write_text(json.dumps({"base": "custom", "space": space}))
+    search = ["tune", "own.yaml", *typed(settings), "cluster.workers=1", "search.trials=2"]
+    tuned = succeeded(command("submit", "--json", "--", *search, cwd=tmp_path))
+    assert tuned["trials"][1]["params"].keys() == space.keys()
+    assert [trial["error"] for trial in tuned["trials"]] == [None, None]
+    assert succeeded(command("inspect", tuned["config"], "--json"))["parameters"]
+    training = ["train", "custom", *typed(settings | {"run.register": "own"})]
+    model = succeeded(command("submit", "--json", "--", *training))["model"]
+    (tmp_path / "mine.py").unlink()
+
+    write_image(hazy := Location.of(tmp_path / "hazy.png"), photo(0, 37, 53))
+    dehaze = ["dehaze", model, hazy.uri, "--out", str(tmp_path / "clear.png"), "--json"]
+    refused = command(*dehaze)
+    assert (refused.returncode, "--trust-code" in refused.stderr) == (2, True)
+    succeeded(command(*dehaze, "--trust-code"))
+    expected = np.asarray(Image.open(tmp_path / "clear.png"))
+    np.testing.assert_array_equal(raydehaze.load(model, trust_code=True)(hazy.uri), expected)
+    subprocess.run([sys.executable, "-c", PLAIN_MLFLOW, model], cwd=tmp_path, check=True)
+    np.testing.assert_array_equal(Image.open(tmp_path / "served.png"), expected)
 
 
 def test_dehazing_and_scoring_are_spread_over_the_nodes(sandbox):
@@ -116,8 +153,7 @@ def test_no_planted_secret_is_written_anywhere(sandbox):
     assert "holds a credential" in refusal({"run.experiment": secrets[0]})
     succeeded(Run("secretive", {"train.steps": 4, "run.register": "quiet"}).start().follow())
 
-    token = {"Authorization": f"Bearer {secrets[1]}"}
-    records = requests.get(f"{os.environ['RAY_ADDRESS']}/api/jobs/", headers=token).text
+    records = json.dumps(ask_dashboard("jobs/"))
     assert "run.name=secretive" in records
     bucket = Location.of("s3://raydehaze")
     files = [*sandbox.folder.glob("*.*"), *sandbox.ray_folder.glob("session_2*/logs/**/*.*")]

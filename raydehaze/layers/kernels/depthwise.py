@@ -10,6 +10,7 @@ from torch import Tensor
 _CHANNELS, _PIXELS = 32, 128  # One program's tile.
 _SUMMED_TILE, _SUMMED_PIXELS = 32, 1024
 _SIZES = ["pixels", "height", "width"]  # One compilation serves every image.
+_NAMESPACE = __name__.partition(".")[0]  # A registered model's copy has its own.
 
 
 @triton.jit
@@ -93,7 +94,7 @@ def _correlate(
     tl.store(places, tl.sum(total, 1, keep_dims=True), (column < size) & (channel < channels))
 
 
-@torch.library.custom_op("raydehaze::depthwise", mutates_args=())
+@torch.library.custom_op(f"{_NAMESPACE}::depthwise", mutates_args=())
 def depthwise(features: Tensor, weight: Tensor, bias: Tensor | None, dilation: int) -> Tensor:
     features = features.contiguous(memory_format=torch.channels_last)
     output, (count, channels, height, width) = _like(features), features.shape
@@ -117,7 +118,7 @@ def depthwise(features: Tensor, weight: Tensor, bias: Tensor | None, dilation: i
     return output
 
 
-@torch.library.custom_op("raydehaze::depthwise_weight_gradient", mutates_args=())
+@torch.library.custom_op(f"{_NAMESPACE}::depthwise_weight_gradient", mutates_args=())
 def _weight_gradient(features: Tensor, gradient: Tensor, size: int, dilation: int) -> Tensor:
     """Size x size x C."""
     features = features.contiguous(memory_format=torch.channels_last)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from torch import Tensor, nn
+from torch import nn
 
 from raydehaze.config.fields import setting
 from raydehaze.config.schema import Config
@@ -13,7 +13,7 @@ from raydehaze.networks.affine.convnext import ConvNextBlock, Variant
 from raydehaze.networks.affine.model import Affine, AffineArchitecture
 from raydehaze.networks.affine.pretrained import encoder_weights, variant_of
 from raydehaze.networks.losses import RequiredImageLoss
-from raydehaze.networks.recipe import Forward, Recipe
+from raydehaze.networks.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class AffineSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class AffineConfig(Config):
+    shared_by_trials = ("model.encoder",)
+
     model: AffineSettings
     loss: RequiredImageLoss
 
@@ -45,7 +47,8 @@ class AffineRecipe(Recipe):
 
     def __init__(self, config: AffineConfig, inputs: Mapping[str, Model]) -> None:
         """`inputs` may hold the `pretrained` model, so that no worker needs `model.encoder`."""
-        self.settings, self.loss = config.model, config.loss
+        super().__init__(config, inputs)
+        self.settings = config.model
         source = inputs.get("pretrained")
         variant = source.architecture.encoder if source else variant_of(config.model.encoder)
         self._build(variant)
@@ -72,9 +75,3 @@ class AffineRecipe(Recipe):
 
     def lr_ratios(self) -> dict[nn.Parameter, float]:
         return dict.fromkeys(self.network.encoder.parameters(), self.settings.encoder_lr_ratio)
-
-    def losses(self, forward: Forward, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        return self.loss.terms(forward(batch["hazy"]), batch["clear"])
-
-    def assemble(self, network: Affine) -> Model:
-        return network

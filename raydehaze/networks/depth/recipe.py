@@ -92,10 +92,10 @@ def estimator_config(
 class DepthRecipe(Recipe):
     schema = EstimatorConfig
     columns = ("hazy", "depth")
-    dehazes = False
     replays = False  # A published model may wait for the GPU anywhere.
 
     def __init__(self, config: EstimatorConfig, inputs: Mapping[str, Model]) -> None:
+        super().__init__(config, inputs)
         self.network = DepthEstimator(config.model)
         # Published models carry weights that they never use, and DDP would wait for those.
         self.network(torch.rand(1, 3, config.data.crop, config.data.crop)).sum().backward()
@@ -105,9 +105,6 @@ class DepthRecipe(Recipe):
 
     def losses(self, forward: Forward, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         return {"depth": depth_error(forward(batch["hazy"]), batch["depth"])}
-
-    def assemble(self, network: DepthEstimator) -> Model:
-        return network
 
     def assess(
         self, dehazer: Dehazer, images: Mapping[str, Pixels]

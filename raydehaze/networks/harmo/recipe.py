@@ -43,12 +43,15 @@ class DiffusionLoss(ImageLoss):
     )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not (self.denoising or self.is_on):
             raise UserError("There is no loss: set loss.denoising or an image term above 0.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class HarmoConfig(Config):
+    shared_by_trials = ("depth",)
+
     model: DenoiserArchitecture
     diffusion: Process
     sampler: Sampler
@@ -68,9 +71,10 @@ class HarmoConfig(Config):
 class HarmoRecipe(Recipe):
     schema = HarmoConfig
     repeated_blocks = (ResidualBlock, SpatialFusion)
+    config: HarmoConfig
 
     def __init__(self, config: HarmoConfig, inputs: Mapping[str, Model]) -> None:
-        self.config = config
+        super().__init__(config, inputs)
         self.network = Denoiser(config.model)
         self.alpha_bars = alpha_bars(config.diffusion)
         self.estimator = inputs.get("estimator") if config.model.depth else None
@@ -109,7 +113,7 @@ class HarmoRecipe(Recipe):
             estimate = from_process(clean_from(kind, prediction, noisy, alpha_bar), hazy, process)
             if kind == "epsilon":  # Undo the division that blows up its errors at high noise.
                 estimate = torch.lerp(clear, estimate, alpha_bar.sqrt())
-            terms |= loss.terms(estimate, clear)
+            terms |= loss.terms(estimate, clear) | self.extra_terms(estimate, clear)
         return terms
 
     @torch.no_grad()

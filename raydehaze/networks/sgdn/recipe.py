@@ -17,8 +17,8 @@ from raydehaze.networks.sgdn.model import Sgdn, SgdnArchitecture
 
 @dataclass(frozen=True)
 class MultiScaleLoss(RequiredImageLoss):
-    half_scale: float = setting(1.0, "Weight of all terms at half size.", least=0)
-    quarter_scale: float = setting(1.0, "Weight of all terms at quarter size.", least=0)
+    half_scale: float = setting(1.0, "Weight of the built-in terms at half size.", least=0)
+    quarter_scale: float = setting(1.0, "Weight of the built-in terms at quarter size.", least=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,17 +36,15 @@ class SgdnRecipe(Recipe):
     repeated_blocks = (Block,)
 
     def __init__(self, config: SgdnConfig, inputs: Mapping[str, Model]) -> None:
+        super().__init__(config, inputs)
         self.network = Sgdn(config.model)
         self.loss = config.loss
 
     def losses(self, forward: Forward, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         weights = (1.0, self.loss.half_scale, self.loss.quarter_scale)
         totals: dict[str, Tensor] = {}
-        for level, estimate in enumerate(forward(batch["hazy"])):
+        for level, estimate in enumerate(estimates := forward(batch["hazy"])):
             clear = functional.avg_pool2d(batch["clear"], 1 << level)
             for name, term in self.loss.terms(estimate, clear).items():
                 totals[name] = weights[level] * term + totals.get(name, 0)
-        return totals
-
-    def assemble(self, network: Sgdn) -> Model:
-        return network
+        return totals | self.extra_terms(estimates[0], batch["clear"])
