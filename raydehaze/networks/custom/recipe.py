@@ -1,7 +1,7 @@
 """Trains the user's network on the image losses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -45,9 +45,8 @@ class CustomRecipe(Recipe):
         super().__init__(config, inputs)
         if (target := config.model.target) is None:
             raise UserError("Name your network with model.target=FILE.py:NAME.")
-        self.network = network = Custom(CustomArchitecture(target.stored(), config.model.args, 1))
-        stored, crop = network.architecture, config.data.crop
-        network.architecture = replace(stored, target=target)  # Errors name the user's own path.
+        self.network = network = Custom(CustomArchitecture(target, config.model.args, 1))
+        crop = config.data.crop
         stated = config.model.size_multiple or getattr(network.module, "size_multiple", None)
         config.data.check_crop(stated or 1)
         try:
@@ -55,7 +54,9 @@ class CustomRecipe(Recipe):
         except UserError as error:
             raise UserError(f"{error}\nIf it needs other sides, set data.crop.") from None
         network.size_multiple = stated or _find_multiple(network, crop)
-        network.architecture = replace(stored, size_multiple=network.size_multiple)
+        network.architecture = CustomArchitecture(
+            target.stored(), config.model.args, network.size_multiple
+        )
 
     def check(self) -> None:
         super().check()
