@@ -16,8 +16,10 @@ class Widths:
 class Net(nn.Module):
     """It takes only sides that divide by 12, and does not say so."""
 
-    def __init__(self, width=8, dropout=0.1):
+    def __init__(self, width=8, dropout=0.1, consumed=None):
         super().__init__()
+        if consumed is not None:
+            consumed.pop()
         width = Widths(width).inner
         self.down = nn.Sequential(nn.Conv2d(3, width, 12, 12), nn.BatchNorm2d(width))
         self.mix = self.tied = nn.Conv2d(width, width, 1)
@@ -36,6 +38,10 @@ class Halves(nn.Conv2d):
 
 def smooth(output, clear, radius=1):
     return box_mean(output - clear, radius).abs().mean()
+
+
+def masked(output, clear):
+    return (output - clear).abs().mean() if len(output) == 2 else output.new_zeros(())
 
 
 def per_pixel(output, clear):

@@ -22,6 +22,8 @@ from helpers import (
 )
 
 import raydehaze
+from raydehaze.config.code import with_package_renamed
+from raydehaze.config.fields import to_plain
 from raydehaze.config.files import parse_overrides, shipped_folder
 from raydehaze.config.identity import changes, identity
 from raydehaze.config.space import read_space
@@ -45,7 +47,9 @@ EXAMPLES = shipped_folder("examples")
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory, dataset):
     folder = tmp_path_factory.mktemp("own")
-    config = load_config("custom", own_settings(folder) | {"train.steps": 8})
+    config = load_config(
+        "custom", own_settings(folder) | {"train.steps": 8, "model.args.consumed": [1]}
+    )
     (folder / "mine.py").unlink()
     job = Job(config, Mixture((dataset,)), Location.of(folder / "run"))
     return job, fit(job, Runtime(), lambda report: None).best
@@ -174,6 +178,36 @@ def test_a_perceptual_loss_joins_any_presets_own(network, encoder):
     assert heavy["loss/seen"] == pytest.approx(3 * light["loss/seen"])
     assert light["loss/total"] == pytest.approx(plain["loss/total"] + light["loss/seen"])
     assert heavy["gradient_norm"] != plain["gradient_norm"]
+
+
+def test_a_loss_may_be_constant_on_some_batches(tmp_path):
+    settings = own_settings(tmp_path) | {"loss.extra.masked.target": f"{tmp_path}/mine.py:masked"}
+    config = tiny_config({key: settings[key] for key in settings if key.startswith("loss.")})
+    recipe_for(config).check()
+    assert first_step(config)["loss/masked"] == 0
+
+
+def test_a_searched_models_config_cannot_bring_in_code(tmp_path):
+    recipe = recipe_for(config := tiny_harmo())
+    stored = to_plain(config) | {"loss": "{extra: {x: {target: 'os:getcwd'}}}"}
+    Bundle("harmo", recipe.assemble(recipe.network), config=stored).save(Location.of(tmp_path))
+    with pytest.raises(UserError, match=r"takes no loss.extra.x.target"):
+        raydehaze.tune("harmo-sampler", {"search.model": str(tmp_path)})
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "from raydehaze.path import sep as found",
+        "import raydehaze.path as p; found = p.sep",
+        "import raydehaze as r; found = r.sep",
+        "import raydehaze.path; found = raydehaze.path.sep",
+        "import raydehaze  # Alone.\nfound = raydehaze.sep",
+    ],
+)
+def test_each_form_of_import_follows_the_package_to_its_new_name(statement):
+    exec(with_package_renamed(statement.encode(), "os"), names := {})
+    assert names["found"] == "/"
 
 
 def test_the_example_starts_by_changing_nothing():

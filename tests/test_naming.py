@@ -1,7 +1,7 @@
 """A run with no name is found again by what it is."""
 
 import pytest
-from helpers import TINY_SGDN, tiny_config, write_pairs
+from helpers import TINY_SGDN, photo, tiny_config, write_image, write_pairs
 
 from raydehaze.config.schema import TrainConfig
 from raydehaze.runs.naming import find_name
@@ -42,3 +42,11 @@ def test_a_new_key_finds_the_old_run_and_a_changed_default_does_not(settings):
     assert name_of(settings) == "stage-01234567"
     record.update(identity=stored | {"train.clip_norm": 5.0})
     assert name_of(settings) != "stage-01234567"
+
+
+def test_a_table_gets_another_name_when_one_of_its_images_changes(settings, tmp_path):
+    rows = "".join(f"pairs/hazy/{n}_0.png,pairs/clear/{n}.png\n" for n in range(4))
+    (table := tmp_path / "pairs.csv").write_text(f"hazy,clear\n{rows}")
+    store(settings := settings | {"data.uri": str(table)}, name := name_of(settings))
+    write_image(Location.of(tmp_path / "pairs/hazy/0_0.png"), photo(7))
+    assert name_of(settings) != name

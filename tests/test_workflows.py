@@ -13,6 +13,7 @@ from PIL import Image
 import raydehaze
 from raydehaze.cluster import spread
 from raydehaze.cluster.data import stream_batches
+from raydehaze.cluster.reports import relay
 from raydehaze.data.dataset import Dataset, DatasetRef
 from raydehaze.data.feed import Feed
 from raydehaze.data.shards import read_table
@@ -148,6 +149,13 @@ def test_more_gpus_than_there_are_is_a_prompt_error(trained, settings):
     greedy = {"run.name": "gpus", "cluster.device": "cuda", "cluster.workers": 64}
     with pytest.raises(UserError, match="needs 64 GPU"):
         train("sgdn-small", settings | greedy | {"train.batch_size": 64})
+
+
+def test_workers_stop_once_their_driver_has_left():
+    with relay(lambda message: None) as sender:
+        assert not sender.is_unwanted()
+    assert sender.ask("Is anyone there?")
+    assert sender.is_unwanted()
 
 
 def test_steps_that_a_resumed_run_repeats_are_logged_once():

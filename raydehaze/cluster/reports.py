@@ -49,21 +49,33 @@ class Sender:
     def told_to_stop(self) -> bool:
         """By the replies that have come so far."""
         if self._reply and ray.wait([self._reply], timeout=0)[0]:
-            self._stop, self._reply = ray.get(self._reply), None
+            self._stop, self._reply = _unless_gone(self._reply), None
         return self._stop
+
+    def is_unwanted(self) -> bool:
+        """Whether the driver has called a stop, or has left, before this worker began."""
+        return bool(_unless_gone(self._inbox.answer.remote()))
 
     def ask(self, message: Any) -> bool:
         """Wait until the message is delivered. True if the receiver has answered True to any."""
         self.send(message)
-        while (answer := ray.get(self._inbox.answer.remote())) is None:
+        while (answer := _unless_gone(self._inbox.answer.remote())) is None:
             time.sleep(0.02)
         return bool(answer)
 
     def send_last(self, message: Any) -> None:
-        ray.get(self._inbox.put.remote(message))
+        _unless_gone(self._inbox.put.remote(message))
 
     def call_stop(self) -> None:
         self._inbox.confirm.remote(0, True)
+
+
+def _unless_gone(reply: Any) -> Any:
+    """A driver that has left counts as a call to stop, or Ray would restart its workers."""
+    try:
+        return ray.get(reply)
+    except ray.exceptions.ActorDiedError:
+        return True
 
 
 @contextmanager

@@ -79,6 +79,7 @@ def _embedded() -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+        "RAY_CHDIR_TO_TRIAL_DIR": "0",  # So that relative paths work in the user's own code.
         "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
         # A thread that spins for OpenMP's usual 300,000 keeps the one that it awaits off the core.
         "GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "10000"),

@@ -13,6 +13,7 @@ from raydehaze.cluster.data import node_cache, stream_batches
 from raydehaze.cluster.reports import RELAY_SECONDS, Sender
 from raydehaze.cluster.resources import Workers
 from raydehaze.data.feed import Batch, Feed
+from raydehaze.errors import RunError
 from raydehaze.storage.remote import expect_outages
 from raydehaze.training.job import Job, Outcome, Report, Tracker
 from raydehaze.training.loop import DivergedError, fit
@@ -51,6 +52,9 @@ def fit_in_group(job: Job, workers: Workers, driver: Sender) -> None:
     take_process(workers)
     gc.freeze()  # Or each full collection would walk all that was imported.
     runtime, last_sent = RayRuntime(get_device(), workers.readers), 0.0
+    if runtime.from_leader(driver.is_unwanted())[0]:
+        driver.send_last(RunError("The run was stopped before its workers began."))
+        return
 
     def track(report: Report) -> bool:
         nonlocal last_sent

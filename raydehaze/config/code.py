@@ -23,6 +23,11 @@ from raydehaze.storage.location import Location, digest
 
 _PACKAGE = __name__.partition(".")[0]  # A registered model's copy has a name of its own.
 _MOST_BYTES = 1 << 20
+_RENAMES = (
+    (rb"from raydehaze\b", rb"\1from NAME"),
+    (rb"import raydehaze((?:\.\w+)* +as )", rb"\1import NAME\2"),
+    (rb"import raydehaze((?:\.\w+)*+)\b(?! +as )", rb"\1import NAME\2, NAME as raydehaze"),
+)
 
 
 class Target(str):
@@ -133,8 +138,9 @@ def anchored(values: Mapping[str, Any], folder: Location) -> dict[str, Any]:
 
 def with_package_renamed(source: bytes, name: str) -> bytes:
     """Python source that imports the package `name` wherever it imported raydehaze."""
-    source = re.sub(rb"(?m)^(\s*from )raydehaze\b", rb"\g<1>" + name.encode(), source)
-    return re.sub(rb"(?m)^(\s*import )(raydehaze\s*)$", rb"\g<1>%b as \2" % name.encode(), source)
+    for statement, renamed in _RENAMES:
+        source = re.sub(rb"(?m)^(\s*)" + statement, renamed.replace(b"NAME", name.encode()), source)
+    return source
 
 
 @contextmanager

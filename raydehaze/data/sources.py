@@ -201,3 +201,8 @@ def _apply_splits(matches: list[Match], splits: Mapping[str, Sequence[str]]) -> 
                 for match, name in zip(matches, names, strict=True)
             ]
     return matches
+
+
+def stamp_of(location: Location) -> str:
+    """Changes when any of its files does. A table's images lie elsewhere."""
+    return scan(location).stamp if is_table(location) else location.stamp()

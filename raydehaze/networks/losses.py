@@ -1,5 +1,6 @@
 """Losses between an estimate of the clear image and the real one."""
 
+import copy
 import functools
 import re
 from collections.abc import Callable
@@ -75,16 +76,21 @@ class ExtraTerms:
         for name, extra in self._extra.items():
             assert extra.target
             if name not in self._built:
-                self._built[name] = _build(extra.target, extra.args, clear.device)
+                self._built[name] = _build(extra.target, copy.deepcopy(extra.args), clear.device)
             with blamed_on(extra.target, "fails on (output, clear)"):
                 term = self._built[name](estimate.contiguous(), clear.contiguous())
             if not isinstance(term, Tensor) or term.numel() != 1:
                 given = f"the shape {list(term.shape)}" if isinstance(term, Tensor) else repr(term)
                 raise UserError(f"{extra.target} must return a scalar tensor, not {given:.80}.")
-            if estimate.requires_grad and not term.requires_grad:
-                raise UserError(f"{extra.target} has no gradient, so it would teach nothing.")
             terms[name] = extra.weight * term.float().squeeze()
         return terms
+
+    def check(self, side: int) -> None:
+        """Only here must each have a gradient: in training, a masked term may be constant."""
+        estimate, clear = torch.rand(2, 2, 3, side, side)
+        for name, term in self(estimate.requires_grad_(), clear).items():
+            if not term.requires_grad:
+                raise UserError(f"loss.extra.{name} has no gradient, so it would teach nothing.")
 
 
 def _build(target: Target, args: dict[str, Any], device: torch.device) -> Term:

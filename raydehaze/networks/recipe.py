@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, cast
 
-import torch
 from torch import Tensor, nn
 
 from raydehaze.config.schema import Config
@@ -40,10 +39,7 @@ class Recipe:
 
     def check(self) -> None:
         """Try the user's losses, so that a mistake in them needs no cluster to be found."""
-        side = self.config.data.crop
-        self.extra_terms(
-            torch.rand(2, 3, side, side, requires_grad=True), torch.rand(2, 3, side, side)
-        )
+        self.extra_terms.check(self.config.data.crop)
 
     def prepare(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """What `losses` gets, all on the device. Only this sees the samples' seeds and kinds."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from raydehaze.config.fields import Typed, convert, flatten, to_plain
 from raydehaze.config.identity import identity
-from raydehaze.data.sources import is_table, scan
+from raydehaze.data.sources import stamp_of
 from raydehaze.loading import model_stamp
 from raydehaze.networks.configs import load_config
 from raydehaze.pipeline.spec import Stage, workflow
@@ -73,14 +73,8 @@ def _as_list(value: Any) -> Any:
 def _stamps(values: Mapping[str, Any], keys: Sequence[str]) -> list[str]:
     """The present state of the files, folders and models that these keys name."""
     return [
-        model_stamp(name) if key in _MODELS else _file_stamp(name)
+        model_stamp(name) if key in _MODELS else stamp_of(Location.of(name))
         for key in keys
         if (named := values.get(key))
         for name in ([named] if isinstance(named, str) else named)
     ]
-
-
-def _file_stamp(name: str) -> str:
-    location = Location.of(name)
-    # A table's images lie elsewhere.
-    return scan(location).stamp if is_table(location) else location.stamp()

@@ -6,6 +6,7 @@ from typing import Any
 
 from raydehaze.config.identity import identity
 from raydehaze.config.schema import Config
+from raydehaze.data.sources import stamp_of
 from raydehaze.loading import model_stamp
 from raydehaze.runs.record import FINGERPRINT, RunRecord
 from raydehaze.runs.training_data import TrainingData, data_locations
@@ -46,5 +47,5 @@ def find_name(
             data = TrainingData.find(config.data).prepare(storage)
             if stored["identity"].get(FINGERPRINT) == data.fingerprint:
                 return name
-    stamps = [location.stamp() for location in data_locations(config.data)]
+    stamps = [stamp_of(location) for location in data_locations(config.data)]
     return f"{stem}-{digest([fixed, origin, stamps])[:8]}"

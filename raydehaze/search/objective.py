@@ -135,6 +135,8 @@ class SamplerObjective(Objective):
         # Rivals would skew the timings.
         search = replace(space.search, concurrency=space.search.concurrency or 1)
         super().__init__(replace(space, search=search), build_config(nest(overlay(kept, settings))))
+        if own := targets_in(self.base):  # A bundle's config must not bring in code to be run.
+            raise UserError(f"A search of the sampler trains nothing, so it takes no {min(own)}.")
         self._trained = trained
 
     def fixed(self) -> dict[str, Any]:

@@ -127,7 +127,8 @@ class Location:
 
     def children(self) -> list[FileEntry]:
         """What lies directly in this folder. A folder's size is -1."""
-        return self._list(lambda fs, path: fs.ls(path, detail=True))
+        # For a missing prefix, s3fs would list its whole parent.
+        return self._list(lambda fs, path: fs.ls(path, detail=True)) if self.exists() else []
 
     def stamp(self) -> str:
         """Changes whenever the file, or any visible file beneath the folder, does."""
@@ -292,9 +293,11 @@ def _followed(fs: Any, info: Info) -> Info:
 
 
 def _find(fs: Any, path: str) -> Iterable[Info]:
-    """Only `ls` tells of a missing bucket, and for a file Azure's `find` gives no details."""
     found: dict[str, Info] = fs.find(path, detail=True)
-    return found.values() if isinstance(found, dict) and found else fs.ls(path, detail=True)
+    if isinstance(found, dict) and found:  # For a file, Azure's client gives a list.
+        return found.values()
+    # `find` does not tell of a missing bucket. For a missing prefix, s3fs's `ls` lists its parent.
+    return [fs.info(path)] if "s3" in fs.protocol else list(fs.ls(path, detail=True))
 
 
 def _walk(fs: Any, path: str) -> Iterator[Info]:

@@ -57,6 +57,8 @@ def _filesystem(scheme: str, address: str | None) -> Any:
     settings = {"connect_timeout": 3, "retries": {"total_max_attempts": 1}}
     settings["signature_version"] = "s3v4"  # Signed URLs would otherwise use one that is retired.
     is_public = botocore.session.get_session().get_credentials() is None
+    if region := os.environ.get("AWS_REGION"):  # botocore reads only AWS_DEFAULT_REGION.
+        options["client_kwargs"] = {"region_name": region}
     client = fsspec.filesystem(scheme, anon=is_public, config_kwargs=settings, **options)
     client.retries = 2
     return client
@@ -70,9 +72,13 @@ def expect_outages() -> None:
 def call[T](scheme: str, operation: Callable[[], T]) -> T:
     def may_pass(error: Exception) -> bool:
         is_known = _server(scheme) in _servers_that_work
-        return is_known and (_is_silence(error) or is_passing(_status(error)))
+        return is_known and (_is_silence(error) or is_passing(http_status(error)))
 
-    result = retry(operation, STORES[scheme].name, may_pass)
+    try:
+        result = retry(operation, STORES[scheme].name, may_pass)
+    except PermissionError:
+        _filesystem.cache_clear()  # So that credentials which are set later are found.
+        raise
     _servers_that_work.add(_server(scheme))
     return result
 
@@ -83,7 +89,7 @@ def advice(scheme: str, error: Exception) -> str:
         return "its certificate is not trusted. For S3, name its authority in AWS_CA_BUNDLE"
     if _is_silence(error):
         return f"the server did not answer. Check {store.address} and the network"
-    if isinstance(error, PermissionError) or _status(error) in (401, 403):
+    if isinstance(error, PermissionError) or http_status(error) in (401, 403):
         return f"the credentials were refused. Check {store.credentials}"
     if lacks_bucket(error):
         return "the bucket does not exist. Check its name, or create it"
@@ -102,7 +108,7 @@ def _is_silence(error: Exception) -> bool:
     return bool(_kinds(error) & _SILENCE) and _UNTRUSTED not in _kinds(error)
 
 
-def _status(error: Exception) -> int:
+def http_status(error: Exception) -> int:
     """Its HTTP status, as botocore, Azure's client or gcsfs gives it, or else 0."""
     for each in causes(error):
         if isinstance(response := getattr(each, "response", None), dict):

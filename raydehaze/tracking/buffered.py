@@ -5,10 +5,7 @@ import queue
 import threading
 from collections.abc import Callable
 
-import requests
-from mlflow.exceptions import MlflowException
-
-from raydehaze.errors import redact
+from raydehaze.errors import RunError, UserError, redact
 from raydehaze.storage.retry import OutageError
 
 _Send = Callable[[], object]
@@ -55,8 +52,8 @@ class BufferedLogger:
                 send()
             except OutageError:  # Training goes on meanwhile, so there is no limit.
                 continue
-            except (MlflowException, requests.HTTPError) as error:
-                _log.warning(f"MLflow refused a part of the run: {redact(error)}")
-            except Exception as error:
+            except (RunError, UserError) as error:  # The lease or the credentials are gone.
                 self._failure = error
+            except Exception as error:
+                _log.warning(f"MLflow did not take a part of the run: {redact(error)}")
             return

@@ -22,6 +22,7 @@ from mlflow.exceptions import MlflowException
 from raydehaze.environment import environment
 from raydehaze.errors import UserError, redact
 from raydehaze.storage.location import home, vanishes_with_job
+from raydehaze.storage.remote import http_status
 from raydehaze.storage.retry import is_passing, retry
 
 
@@ -51,7 +52,8 @@ def _status(error: Exception) -> int:
         return int(stated[1] if stated else error.get_http_status_code())
     if isinstance(error, requests.HTTPError) and error.response is not None:
         return int(error.response.status_code)
-    return 500 * isinstance(error, requests.RequestException | HTTPClientError | S3ConnectionError)
+    is_silence = isinstance(error, requests.RequestException | HTTPClientError | S3ConnectionError)
+    return 500 if is_silence else http_status(error)  # That of the artifacts' own store.
 
 
 def _may_pass(error: Exception) -> bool:

@@ -1,5 +1,6 @@
 """The user's network behind the contract that every model keeps."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +27,7 @@ class Custom(Model):
         super().__init__(architecture)
         self.size_multiple, target = architecture.size_multiple, architecture.target
         with blamed_on(target, f"cannot be built from model.args={architecture.args}"):
-            self.module = target.load()(**architecture.args)
+            self.module = target.load()(**copy.deepcopy(architecture.args))  # It may change them.
         if not isinstance(self.module, nn.Module):
             raise UserError(f"{target} must be an nn.Module, not a {type(self.module).__name__}.")
 
