@@ -57,10 +57,8 @@ def run_search(
     results: Location,
 ) -> None:
     """Tune's own records of the trials go to a new folder in `results`."""
-    searcher, name = (
-        _Searcher(coordinator),
-        f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}",
-    )
+    searcher = _Searcher(coordinator)
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
     with environment(**_ENVIRONMENT), relay(searcher.receive, _RELAY_SECONDS) as sender:
         trainable = tune.with_parameters(DehazingTrial, work=work, driver=sender)
         tune.Tuner(

@@ -62,6 +62,10 @@ class Target(str):
         return self.rpartition(":")[2]
 
     @property
+    def file_name(self) -> str:
+        return self.place.rpartition("/")[2]
+
+    @property
     def is_file(self) -> bool:
         return self.place.endswith(".py")
 
@@ -75,7 +79,7 @@ class Target(str):
         if self.source is None:
             return self
         folder = hashlib.sha256(self.source).hexdigest()[:8]
-        return Target(f"code/{folder}/{self.rpartition('/')[2]}").with_source(self.source)
+        return Target(f"code/{folder}/{self.file_name}:{self.name}").with_source(self.source)
 
     def identity(self) -> str:
         """The same wherever the file lies, and whatever its comments and layout."""
@@ -96,7 +100,7 @@ class Target(str):
             if self.source is None:
                 module = importlib.import_module(self.place)
             else:
-                module = _run(self.place.rpartition("/")[2], self.source)
+                module = _run(self.file_name, self.source)
         if not callable(found := getattr(module, self.name, None)):
             own = [
                 n
@@ -152,7 +156,7 @@ def blamed_on(target: Target, failure: str) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        own = [f for f in frames if f.filename == target.place.rpartition("/")[2]]
+        own = [f for f in frames if f.filename == target.file_name]
         line = f", at line {own[-1].lineno}" if own else ""
         message = f"{target} {failure}{line}: {type(error).__name__}: {error}"
         if isinstance(error, ModuleNotFoundError):

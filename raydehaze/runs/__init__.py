@@ -1,1 +1,1 @@
-"""What the verbs share: a run's data, identity, folder and stages, and finding a MODEL."""
+"""What `train` and `tune` share: a run's data, name, record, stages and result."""

@@ -37,15 +37,18 @@ def find_name(
     stem, storage = re.sub(r"[^\w-]|^-", "_", label)[:100], storage_of(config)
     fixed, origin = identity(config) | dict(also_fixed or {}), origin_of(config, seed)
     names = sorted(entry.name for entry in (storage / kind).children())
-    for name in filter(re.compile(rf"{stem}-[0-9a-f]{{8}}").fullmatch, names):
-        stored = (record := RunRecord(storage / kind / name)).values
-        if (
-            stored
-            and stored.get("origin", {}) == origin
-            and not record.differences(fixed, type(config))
-        ):
-            data = TrainingData.find(config.data).prepare(storage)
-            if stored["identity"].get(FINGERPRINT) == data.fingerprint:
-                return name
+    own = filter(re.compile(rf"{stem}-[0-9a-f]{{8}}").fullmatch, names)
+    records = {name: RunRecord(storage / kind / name) for name in own}
+    alike = {
+        name: record.values["identity"].get(FINGERPRINT)
+        for name, record in records.items()
+        if record.values
+        and record.values.get("origin", {}) == origin
+        and not record.differences(fixed, type(config))
+    }
+    if alike:
+        fingerprint = TrainingData.find(config.data).prepare(storage).fingerprint
+        if same := [name for name in alike if alike[name] == fingerprint]:
+            return same[0]
     stamps = [stamp_of(location) for location in data_locations(config.data)]
     return f"{stem}-{digest([fixed, origin, stamps])[:8]}"

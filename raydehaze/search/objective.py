@@ -98,10 +98,8 @@ class Objective:
         track: Tracker,
     ) -> None:
         """In the trial's own process. `job` is the search's."""
-        folder, provenance = (
-            TrialStore(job.folder).folder(number),
-            job.provenance | {"run_id": run_id},
-        )
+        folder = TrialStore(job.folder).folder(number)
+        provenance = job.provenance | {"run_id": run_id}
         own = replace(job, config=self.config(params), folder=folder, provenance=provenance)
         self._score(replace(own, validations=self.space.search.checks), workers, track)
 

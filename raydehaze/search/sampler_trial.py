@@ -33,10 +33,8 @@ def sampler_of(config: Config) -> Sampler:
 
 
 def try_sampler(job: Job, device: str, results: Location, track: Tracker) -> None:
-    bundle, train = (
-        with_sampler(_load(job.inputs["model"]), sampler_of(job.config)),
-        job.config.train,
-    )
+    bundle = with_sampler(_load(job.inputs["model"]), sampler_of(job.config))
+    train = job.config.train
     dehazer = Dehazer(bundle.model, bundle.working_size, Compute.choose(device, train.precision))
     scores, seconds = [], []
     for read in validation_pairs(job.data, train.validation_images, ("hazy", "clear")):

@@ -21,14 +21,13 @@ import fsspec
 
 from raydehaze.errors import RunError, UserError, abridge, redact
 from raydehaze.storage import remote
+from raydehaze.storage.listing import Info, find, followed, unless_missing, walk
 
 MANIFEST = "manifest.json"
 _PARTIAL = re.compile(r"/\.[0-9a-f]{32}\.partial[^/]*$")
 _READ_AHEAD = 4 << 20
 _LOCAL = fsspec.filesystem("file")
 _TIME_KEYS = ("LastModified", "last_modified", "mtime")  # Of S3, Azure and Google.
-
-type Info = dict[str, Any]  # fsspec's description of a file or folder.
 
 
 class DamagedError(UserError):
@@ -120,7 +119,7 @@ class Location:
 
     def files(self) -> list[FileEntry]:
         """Every file beneath this folder, sorted; none if there is no such folder."""
-        found = self._list(_walk if self.is_local else _find)
+        found = self._list(walk if self.is_local else find)
         return sorted(
             each for each in found if each.size >= 0 and not _PARTIAL.search(f"/{each.name}")
         )
@@ -193,9 +192,10 @@ class Location:
 
     def delete(self) -> None:
         """Remove this file or folder, if it is there. A folder's manifest goes first."""
-        if self.is_file() or (self.is_local and os.path.islink(self.path)):
+        kind = self._info().get("type")
+        if kind == "file" or (self.is_local and os.path.islink(self.path)):
             self._do(lambda fs: fs.rm_file(self.path))
-        elif self.exists():
+        elif kind:
             (self / MANIFEST).delete()
             self._do(self._remove_folder)
 
@@ -234,7 +234,7 @@ class Location:
         """Empty if nothing is there."""
         if self.is_local and not os.path.exists(self.path):  # Also where a parent is a file.
             return {}
-        return self._do(lambda fs: _unless_missing(lambda: _followed(fs, fs.info(self.path)), {}))
+        return self._do(lambda fs: unless_missing(lambda: followed(fs, fs.info(self.path)), {}))
 
     def _list(self, listing: Callable[[Any, str], Iterable[Info]]) -> list[FileEntry]:
         def entries(fs: Any) -> list[FileEntry]:
@@ -243,7 +243,7 @@ class Location:
             return [self._entry(name, info) for name, info in named]
 
         start = (self / "").path
-        return self._do(lambda fs: _unless_missing(lambda: entries(fs), []))
+        return self._do(lambda fs: unless_missing(lambda: entries(fs), []))
 
     def _entry(self, name: str, info: Info) -> FileEntry:
         if self.is_local:
@@ -277,34 +277,6 @@ class Location:
         except Exception as error:  # Each client has its own kinds.
             reason = error if self.is_local else remote.advice(self.scheme, error)
             raise UserError(f"Cannot use {self}: {redact(reason)}.") from None
-
-
-def _unless_missing[T](look: Callable[[], T], otherwise: T) -> T:
-    try:
-        return look()
-    except FileNotFoundError as error:
-        if remote.lacks_bucket(error):
-            raise
-        return otherwise
-
-
-def _followed(fs: Any, info: Info) -> Info:
-    return dict(fs.info(os.path.realpath(info["name"]))) if info.get("islink") else info
-
-
-def _find(fs: Any, path: str) -> Iterable[Info]:
-    found: dict[str, Info] = fs.find(path, detail=True)
-    if isinstance(found, dict) and found:  # For a file, Azure's client gives a list.
-        return found.values()
-    # `find` does not tell of a missing bucket. For a missing prefix, s3fs's `ls` lists its parent.
-    return [fs.info(path)] if "s3" in fs.protocol else list(fs.ls(path, detail=True))
-
-
-def _walk(fs: Any, path: str) -> Iterator[Info]:
-    """Unlike `find`, it follows links and does not pass over a folder that it may not read."""
-    for info in _unless_missing(lambda: fs.ls(path, detail=True), list[Info]()):
-        is_folder = info["type"] == "directory" or (info["islink"] and os.path.isdir(info["name"]))
-        yield from _walk(fs, info["name"]) if is_folder else [info]
 
 
 class _RangeReader(io.RawIOBase):

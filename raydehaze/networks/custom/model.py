@@ -35,7 +35,7 @@ class Custom(Model):
         return _empty, (self.architecture.target,), vars(self)
 
     def requirements(self) -> list[str]:
-        return list(self.architecture.target.requirements())
+        return self.architecture.target.requirements()
 
     def forward(self, hazy: Tensor) -> Tensor:
         """Nx3xHxW RGB in [0, 1] to its fp32 estimate."""
