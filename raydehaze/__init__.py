@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from raydehaze.inference.dehazer import Dehazer
+    from raydehaze.workflows.check import check
     from raydehaze.workflows.curate import curate
     from raydehaze.workflows.dehaze import dehaze
     from raydehaze.workflows.evaluate import evaluate
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "check",
     "curate",
     "dehaze",
     "evaluate",

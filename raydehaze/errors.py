@@ -53,3 +53,8 @@ def refuse_secrets(text: str, label: str) -> None:
             f"{label} holds a credential, and others could read it in a job or a stored model. "
             "Credentials belong in the environment of the cluster's nodes."
         )
+
+
+def last_line(error: object) -> str:
+    """Of an error that holds another process's traceback, this is the cause."""
+    return str(error).strip().rpartition("\n")[2]

@@ -137,3 +137,15 @@ class Initialised(TypedDict):
     out: str
     written: list[str]
     kept: list[str]
+
+
+class Finding(TypedDict):
+    place: str  # driver, cluster, or a node's address.
+    check: str
+    passed: bool
+    detail: str  # For a failure, the cause and its fix.
+
+
+class Checked(TypedDict):
+    passed: bool
+    findings: list[Finding]

@@ -63,7 +63,7 @@ def test_values_take_their_keys_type():
         ("train.steps=2.5", "whole number"),
         ("train.lr=nan", "must be a number"),
         ("train.lr=0,001", "must be a number"),
-        ("train.precision=fp16", "Did you mean"),
+        ("train.precision=fp64", "Did you mean"),
         ("train=5", "section"),
         ("train.steps.x=5", "not a section"),
         ("data.crop=100", "multiple of 8"),

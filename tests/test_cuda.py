@@ -24,16 +24,21 @@ from helpers import (
 from torch import distributed
 
 import raydehaze
+from raydehaze.errors import UserError
 from raydehaze.evaluation.metrics import psnr, ssim_map
 from raydehaze.imaging.tensors import to_tensor
 from raydehaze.inference.bundle import Bundle
-from raydehaze.inference.compute import Compute
+from raydehaze.inference.compute import Compute, gpu_fault, gpu_has_failed
 from raydehaze.inference.dehazer import Dehazer
 from raydehaze.inference.temporal import TemporalDehazer
 from raydehaze.networks.depth.model import DepthEstimator, EstimatorArchitecture
 from raydehaze.networks.depth.recipe import estimator_config
+from raydehaze.networks.recipe import Recipe
+from raydehaze.networks.sgdn.blocks import Block
 from raydehaze.storage.location import Location
+from raydehaze.training.clock import Clock
 from raydehaze.training.learner import Learner
+from raydehaze.training.rehearsal import TOLERANCE, difference, rehearse
 from raydehaze.training.runtime import Runtime
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -61,7 +66,7 @@ def losses_of(learner, steps, rows=slice(None)):
         batch = random_batch()
         batch |= {"clear": batch["hazy"] // (2 + step % 3), "seed": batch["seed"] >> step}
         own = {name: values[rows] for name, values in batch.items()}
-        losses.append(learner.step(own, step, 0.1)["loss/total"])
+        losses.append(learner.step(own, step, 0.1).read()["loss/total"])
     return losses
 
 
@@ -75,7 +80,7 @@ def count_passes(module):
 @pytest.mark.parametrize("compiled", [False, True])
 def test_trained_on_a_gpu_it_gives_the_same_picture_on_a_cpu(network, compiled, tmp_path):
     learner = learner_of(network, "cuda", {"train.precision": "auto", "train.compile": compiled})
-    losses = [learner.step(random_batch(), step, 0.1)["loss/total"] for step in range(10)]
+    losses = [learner.step(random_batch(), step, 0.1).read()["loss/total"] for step in range(10)]
     assert losses[-1] < losses[0]
     model = learner.recipe.assemble(learner.ema)
     Bundle(NETWORKS[network]({}).network, model).save(Location.of(tmp_path))
@@ -83,6 +88,97 @@ def test_trained_on_a_gpu_it_gives_the_same_picture_on_a_cpu(network, compiled, 
     on_cpu = raydehaze.load(tmp_path, device="cpu", precision="fp32")
     for hazy in (photo(seed, 37, 53) for seed in range(6)):  # The later ones are replayed.
         assert psnr(on_gpu(hazy), on_cpu(hazy)) > 45
+
+
+@each_network
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("replays", [False, True])
+def test_a_step_never_waits_for_the_gpu(network, precision, replays, monkeypatch):
+    monkeypatch.setattr(Recipe, "replays", replays)
+    learner = learner_of(network, "cuda", {"train.precision": precision})
+    for step in range(5):  # Until cuDNN has chosen, and any graph is recorded.
+        learner.step(random_batch(), step, 0.1)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        results = [learner.step(random_batch(), step, 0.1) for step in range(20)]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert results[-1].read()["loss/total"] < results[8].read()["loss/total"]
+
+
+@each_network
+def test_a_replayed_step_that_is_not_finite_changes_nothing(network):
+    learner, batch = learner_of(network, "cuda"), random_batch()
+    losses_of(learner, range(5))
+    learner.step(poisoned := batch | {"clear": batch["clear"] * np.float32("nan")}, 5, 0.1)
+    before = as_vector(learner.network.state_dict())
+    assert learner.step(poisoned, 6, 0.1).read() is None
+    assert torch.equal(as_vector(learner.network.state_dict()), before)
+    assert all(np.isfinite(losses_of(learner, range(7, 10))))
+
+
+def test_fp32_has_all_its_digits():
+    network, hazy = seeded_recipe(tiny_config({"model.width": 64})).network, to_tensor(photo(0))
+    expected = Dehazer(network, None, Compute.choose("cpu", "fp32")).run(hazy)
+    result = Dehazer(network, None, Compute.choose("cuda", "fp32")).run(hazy.cuda()).cpu()
+    assert (result - expected).abs().max() < 2e-5
+    assert torch.backends.cudnn.allow_tf32  # As the caller had it.
+
+
+def test_sgdns_blocks_stay_in_half_precision():
+    learner, kinds = learner_of("sgdn", "cuda", {"train.precision": "bf16"}), set()
+    for block in (each for each in learner.network.modules() if isinstance(each, Block)):
+        block.register_forward_hook(lambda _, given, out: kinds.update([given[0].dtype, out.dtype]))
+    losses_of(learner, [0])
+    assert kinds == {torch.bfloat16}
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_the_check_verbs_steps_agree_with_the_cpus(precision):
+    expected, curves = rehearse("cpu", "fp32"), rehearse("cuda", precision)
+    gaps = {network: difference(curves[network], expected[network]) for network in expected}
+    assert all(gap < TOLERANCE / 2 for gap in gaps.values()), gaps
+
+
+def _fail_in_a_kernel(_):
+    values = torch.zeros(2, device="cuda")
+    assert not gpu_has_failed()
+    values[torch.full([1], 5, device="cuda")]
+    assert gpu_has_failed()
+
+
+def test_an_error_in_a_kernel_is_noticed():
+    torch.multiprocessing.spawn(_fail_in_a_kernel)
+
+
+def _train_under_nccl(_, folder):
+    distributed.init_process_group(
+        "cpu:gloo,cuda:nccl", f"file://{folder}/group", world_size=1, rank=0
+    )
+    alone, runtime = learner_of("sgdn-small", "cuda"), Runtime("cuda")
+    runtime.world_size = 2  # So that every collective runs, among the one rank that there is.
+    config = tiny_config({"train.batch_size": 8})
+    learner, clock = Learner(seeded_recipe(config), config.train, runtime), Clock(runtime)
+    halves = [loss / 2 for loss in losses_of(alone, range(4))]
+    assert losses_of(learner, range(4)) == pytest.approx(halves, rel=0.02)
+    torch.cuda.set_sync_debug_mode("error")
+    learner.step(random_batch(), 4, 0.1)
+    assert clock.tick(stops=True)[1]
+    torch.cuda.set_sync_debug_mode("default")
+    assert runtime.gather(["one"]) == ["one"]
+    distributed.destroy_process_group()
+
+
+def test_a_step_under_nccl_never_waits_for_the_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "=lo")
+    torch.multiprocessing.spawn(_train_under_nccl, (tmp_path,))
+
+
+def test_a_gpu_that_is_not_there_is_refused():
+    with pytest.raises(UserError, match="counted from 0"):
+        Compute.choose(f"cuda:{torch.cuda.device_count()}")
+    assert gpu_fault() is None
 
 
 @each_network
@@ -108,7 +204,7 @@ def test_a_run_goes_on_alike_on_the_other_device(network, devices):
 def _train_as_one_of_two(rank, folder):
     gpus = torch.cuda.device_count()
     torch.cuda.set_device(rank % gpus)
-    backend = "nccl" if gpus > 1 else "gloo"  # NCCL refuses to share a GPU.
+    backend = "cpu:gloo,cuda:nccl" if gpus > 1 else "gloo"  # NCCL refuses to share a GPU.
     distributed.init_process_group(backend, f"file://{folder}/group", world_size=2, rank=rank)
     learner = learner_of("sgdn-small", f"cuda:{rank % gpus}")
     losses = losses_of(learner, range(6), slice(rank, None, 2))
@@ -159,9 +255,10 @@ def test_a_replayed_model_follows_its_weights_and_serves_threads():
 
 
 @pytest.mark.parametrize("model", ["starter", "dcp"])
-def test_every_route_gives_the_cpus_picture(model):
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_every_route_gives_the_cpus_picture(model, precision):
     hazy = hazed(real_photo("coffee.png"))
-    on_gpu = raydehaze.load(model, device="cuda")
+    on_gpu = raydehaze.load(model, device="cuda", precision=precision)
     expected = raydehaze.load(model, device="cpu", precision="fp32")(hazy)
     smoothed, floats = TemporalDehazer(on_gpu), on_gpu(to_tensor(hazy, "cuda"))
     assert floats.is_cuda

@@ -7,11 +7,12 @@ import torch
 
 from raydehaze.layers.channels import ChannelNorm
 from raydehaze.layers.depthwise import DepthwiseConv
-from raydehaze.layers.kernels import HAS_TRITON, wants_gpu_kernels
+from raydehaze.layers.kernels import can_compile, wants_gpu_kernels
 from raydehaze.networks.harmo.modules import ActivatedNorm
 
 pytestmark = pytest.mark.skipif(
-    not (torch.cuda.is_available() and HAS_TRITON), reason="needs a GPU and Triton"
+    not (torch.cuda.is_available() and can_compile(torch.device("cuda"))),
+    reason="needs a GPU and Triton",
 )
 each_shape = pytest.mark.parametrize("shape", [(7, 24, 37, 53), (1, 64, 1, 4099), (2, 80, 64, 48)])
 

@@ -162,7 +162,7 @@ space:
 
 def first_step(config):
     torch.manual_seed(0)
-    return Learner(recipe_for(config), config.train, Runtime()).step(random_batch(), 0, 0)
+    return Learner(recipe_for(config), config.train, Runtime()).step(random_batch(), 0, 0).read()
 
 
 @pytest.mark.parametrize("network", ["sgdn", "harmo", "affine"])

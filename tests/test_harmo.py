@@ -51,7 +51,7 @@ def test_the_paper_preset_is_the_papers_recipe_and_the_fast_one_has_its_network(
 def test_every_variant_trains_and_every_parameter_gets_a_gradient(variant):
     config = tiny_harmo(variant)
     learner = Learner(seeded_recipe(config), config.train, Runtime())
-    losses = [learner.step(random_batch(), step, 0.1)["loss/total"] for step in range(5)]
+    losses = [learner.step(random_batch(), step, 0.1).read()["loss/total"] for step in range(5)]
     assert losses[-1] < losses[0]
     parameters = learner.network.named_parameters()
     assert [name for name, p in parameters if p.grad is None or not p.grad.any()] == []
@@ -60,7 +60,11 @@ def test_every_variant_trains_and_every_parameter_gets_a_gradient(variant):
 def test_a_samples_noise_does_not_depend_on_how_the_batch_is_split():
     def loss(micro_batch):
         config = tiny_harmo({"train.micro_batch": micro_batch})
-        return Learner(seeded_recipe(config), config.train, Runtime()).step(random_batch(), 0, 0)
+        return (
+            Learner(seeded_recipe(config), config.train, Runtime())
+            .step(random_batch(), 0, 0)
+            .read()
+        )
 
     assert loss(1) == pytest.approx(loss(4), rel=1e-4)
 
@@ -78,10 +82,10 @@ def test_a_network_that_learns_the_training_target_samples_the_clear_image(varia
         def forward(self, noisy, condition, times):
             if stride:
                 return clear
-            level = recipe.alpha_bars[(times * 1000).round().long()]
+            level = torch.tensor(recipe.alpha_bars)[(times * 1000).round().long()]
             return (noisy - level.sqrt() * clean) / (1 - level).sqrt() if variant else clean
 
-    batch = {"hazy": hazy, "clear": clear, "seed": torch.tensor([400 << 32])}
+    batch = {"hazy": hazy, "clear": clear, "seed": np.array([400 << 32])}
     assert sum(recipe.losses(Oracle(), recipe.prepare(batch)).values()) < 1e-4
     torch.testing.assert_close(recipe.assemble(Oracle()).predict(hazy), clear, atol=1e-4, rtol=0)
 

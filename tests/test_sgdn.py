@@ -46,7 +46,7 @@ def test_every_ablation_trains_and_every_parameter_gets_a_gradient(ablation):
     config = tiny_config({"model.width": 16, "loss.l1": 1, "loss.fourier": 0.1} | ablation)
     learner = Learner(seeded_recipe(config), config.train, Runtime())
     batch = batch_of(np.random.default_rng(0).integers(0, 256, (2, 64, 64, 3), np.uint8))
-    losses = [learner.step(batch, step, 0.1)["loss/total"] for step in range(4)]
+    losses = [learner.step(batch, step, 0.1).read()["loss/total"] for step in range(4)]
     assert losses[-1] < losses[0]
     parameters = learner.network.named_parameters()
     assert [name for name, p in parameters if p.grad is None or not p.grad.any()] == []
@@ -57,7 +57,7 @@ def test_every_ablation_trains_and_every_parameter_gets_a_gradient(ablation):
 def test_flat_crops_give_finite_gradients(level, precision):
     config = tiny_config({"train.precision": precision})
     learner = Learner(seeded_recipe(config), config.train, Runtime())
-    metrics = learner.step(batch_of(np.full((4, 32, 32, 3), level, np.uint8)), 0, 0.1)
+    metrics = learner.step(batch_of(np.full((4, 32, 32, 3), level, np.uint8)), 0, 0.1).read()
     assert metrics["gradient_norm"] < 1e4
 
 

@@ -23,8 +23,8 @@ Strength = Annotated[float, typer.Option(help="0 gives the input, 1 the model's 
 Steps = Annotated[int | None, typer.Option(help="A diffusion model's sampling steps.")]
 Seed = Annotated[int, typer.Option(help="A diffusion model's noise.")]
 Protocol = Annotated[str, typer.Option(help="rgb or luma, then +cropN, +ssim256.")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Precision = Annotated[str, typer.Option(help="auto, fp32 or bf16.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Precision = Annotated[str, typer.Option(help="auto, fp32, bf16 or fp16.")]
 TrustCode = Annotated[bool, typer.Option("--trust-code", help="Let a model's own Python code run.")]
 
 

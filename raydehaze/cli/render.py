@@ -1,5 +1,6 @@
 """Each workflow's result as plain text."""
 
+import itertools
 import json
 from collections.abc import Callable
 from typing import Any
@@ -207,3 +208,14 @@ def submit(result: results.JobState) -> str:
 def init(result: results.Initialised) -> str:
     kept = [f"Left as it was: {name}" for name in result["kept"]]
     return "\n".join([f"{len(result['written'])} file(s) written to {result['out']}", *kept])
+
+
+def check(result: results.Checked) -> str:
+    lines = []
+    for place, findings in itertools.groupby(result["findings"], lambda each: each["place"]):
+        lines.append(place)
+        for each in findings:
+            verdict = "ok" if each["passed"] else "FAILED"
+            lines.append(f"  {verdict:8}{each['check']:12}{each['detail']}")
+    failures = sum(not each["passed"] for each in result["findings"])
+    return "\n".join([*lines, f"{failures} check(s) failed." if failures else "All checks passed."])

@@ -100,6 +100,16 @@ def submit(
 
 
 @verbs.command()
+def check(overrides: Overrides = None, as_json: Json = False) -> None:
+    """Try this machine or cluster: versions, devices, storage, MLflow, links and a few steps.
+
+    It takes the keys run.storage, data.uri, data.photos, cluster.device and cluster.workers.
+    """
+    if not show(lambda: raydehaze.check(parsed(overrides)), render.check, as_json)["passed"]:
+        raise typer.Exit(1)
+
+
+@verbs.command()
 def init(
     folder: Annotated[str, typer.Argument(help="Where the copies go.")], as_json: Json = False
 ) -> None:

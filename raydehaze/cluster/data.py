@@ -5,10 +5,12 @@ import sys
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import ray
 
+from raydehaze.cluster.reports import Sender
 from raydehaze.cluster.session import on_node
 from raydehaze.cluster.tasks import quiet_dataset
 from raydehaze.data.cache import CacheSettings
@@ -27,7 +29,7 @@ def node_cache(gigabytes: float) -> CacheSettings | None:
 
 
 def stream_batches(
-    feed: Feed, start: int, stop: int | None, readers: int = 1
+    feed: Feed, start: int, stop: int | None, readers: int = 1, driver: Sender | None = None
 ) -> Generator[Batch, None, None]:
     """One rank's batches in order, from a few short segments of the plan that load ahead.
 
@@ -40,12 +42,12 @@ def stream_batches(
     yield from itertools.islice(first, _STEPS_READ_HERE // 2)
     with ThreadPoolExecutor(_SEGMENTS_AHEAD) as pool:
         early = itertools.islice(segments, 1)
-        loading = deque(pool.submit(_execute, feed, steps, readers) for steps in early)
+        loading = deque(pool.submit(_execute, feed, steps, readers, driver) for steps in early)
         yield from first
         while loading:
             blocks = loading.popleft().result()
             more = itertools.islice(segments, _SEGMENTS_AHEAD - len(loading))
-            loading.extend(pool.submit(_execute, feed, steps, readers) for steps in more)
+            loading.extend(pool.submit(_execute, feed, steps, readers, driver) for steps in more)
             for block in blocks:
                 for row in range(0, len(block["seed"]), size):
                     yield {name: values[row : row + size] for name, values in block.items()}
@@ -62,17 +64,18 @@ def _segments(feed: Feed, start: int, stop: int | None) -> Iterator[range]:
         start, samples = end, min(2 * samples, most)
 
 
-def _execute(feed: Feed, steps: range, readers: int) -> list[Batch]:
+def _execute(feed: Feed, steps: range, readers: int, driver: Sender | None) -> list[Batch]:
     plan = quiet_dataset(f"feed-rank-{feed.rank}", [{"step": step} for step in steps], readers)
     plan.context.execution_options.preserve_order = True
     # Beside the worker, so that pixels cross the network compressed. They reserve no CPU, because
     # they would wait for ever on a node whose workers hold them all.
     loaded = plan.map_batches(
-        _load, batch_size=None, fn_args=(feed,), num_cpus=0, label_selector=on_node()
+        _load, batch_size=None, fn_args=(feed, driver), num_cpus=0, label_selector=on_node()
     )
     return list(loaded.iter_batches(batch_size=None, prefetch_batches=0))
 
 
-def _load(block: Batch, feed: Feed) -> Batch:
+def _load(block: Batch, feed: Feed, driver: Sender | None) -> Batch:
     expect_outages()
-    return feed.load(block["step"].tolist())
+    with driver.forwarding_warnings() if driver else nullcontext():
+        return feed.load(block["step"].tolist())

@@ -1,10 +1,12 @@
 """Joins a run's workers in a torch process group."""
 
+import os
 import socket
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+import psutil
 import ray
 import ray.train
 from ray.train.backend import Backend
@@ -14,6 +16,7 @@ from torch import distributed
 from raydehaze.storage.retry import PATIENCE_SECONDS
 
 _PEER_TIMEOUT = timedelta(seconds=1.5 * PATIENCE_SECONDS)  # A peer may be waiting for storage.
+_GPU_BACKENDS = "cpu:gloo,cuda:nccl"  # What the hosts agree on must not wait for a GPU.
 
 
 @dataclass
@@ -31,7 +34,7 @@ class _GroupBackend(Backend):
     def on_start(self, worker_group: Any, backend_config: GroupConfig) -> None:
         on_gpus = worker_group.get_resources_per_worker().get("GPU", 0) > 0
         meeting = worker_group.execute_single(0, _listen)
-        worker_group.execute(_join_group, "nccl" if on_gpus else "gloo", *meeting)
+        worker_group.execute(_join_group, _GPU_BACKENDS if on_gpus else "gloo", *meeting)
 
 
 def _listen() -> tuple[str, int, int]:
@@ -41,8 +44,19 @@ def _listen() -> tuple[str, int, int]:
     return host, listener.getsockname()[1], listener.detach()
 
 
+def interface_of(host: str) -> str | None:
+    """The name of this machine's network interface with that address."""
+    wanted = {address[0] for *_, address in socket.getaddrinfo(host, None)}
+    interfaces = psutil.net_if_addrs().items()
+    return next((name for name, own in interfaces if wanted & {a.address for a in own}), None)
+
+
 def _join_group(backend: str, host: str, port: int, descriptor: int) -> None:
     context = ray.train.get_context()
+    # Gloo would go by the hostname, which often resolves to loopback, and NCCL by a guess.
+    if interface := interface_of(ray.util.get_node_ip_address()):
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+        os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
     rank, size = context.get_world_rank(), context.get_world_size()
     store = distributed.TCPStore(
         host, port, size, rank == 0, master_listen_fd=descriptor if rank == 0 else None

@@ -1,5 +1,7 @@
-"""Carries workers' reports to the driver, and a call to stop back, without making them wait."""
+"""Carries reports and warnings to the driver, and a call to stop back. No worker waits."""
 
+import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,6 +13,21 @@ import ray
 from raydehaze.cluster.session import on_node
 
 RELAY_SECONDS = 0.5
+_SECONDS_BETWEEN_REPEATS = 30  # Every process meets the same outage.
+_package_log = logging.getLogger(__name__.partition(".")[0])
+
+
+class _Warning(str):
+    pass
+
+
+class _Forwarder(logging.Handler):
+    def __init__(self, inbox: Any) -> None:
+        super().__init__(logging.WARNING)
+        self._inbox = inbox
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._inbox.put.remote(_Warning(record.getMessage()))
 
 
 class _Inbox:
@@ -46,6 +63,15 @@ class Sender:
         reply = self._inbox.put.remote(message)
         self._reply = self._reply or reply
 
+    @contextmanager
+    def forwarding_warnings(self) -> Iterator[None]:
+        """A worker's own log stays on its node, where the user never looks."""
+        _package_log.addHandler(forwarder := _Forwarder(self._inbox))
+        try:
+            yield
+        finally:
+            _package_log.removeHandler(forwarder)
+
     def told_to_stop(self) -> bool:
         """By the replies that have come so far."""
         if self._reply and ray.wait([self._reply], timeout=0)[0]:
@@ -80,7 +106,7 @@ def _unless_gone(reply: Any) -> Any:
 
 @contextmanager
 def relay(
-    receive: Callable[[Any], bool | None], seconds: float = RELAY_SECONDS
+    receive: Callable[[Any], bool | None] = lambda _: None, seconds: float = RELAY_SECONDS
 ) -> Iterator[Sender]:
     """Every message reaches `receive`, in order, before the block ends.
 
@@ -88,8 +114,15 @@ def relay(
     """
     inbox = ray.remote(num_cpus=0, label_selector=on_node())(_Inbox).remote()
     done, errors = threading.Event(), list[Exception]()
+    warned_at: dict[str, float] = {}
 
     def answer(message: Any) -> bool | None:
+        if isinstance(message, _Warning):
+            gist = message.partition(" (")[0]
+            if time.monotonic() - warned_at.get(gist, -math.inf) > _SECONDS_BETWEEN_REPEATS:
+                warned_at[gist] = time.monotonic()
+                _package_log.warning(message)
+            return None
         try:
             return receive(message)
         except Exception as error:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from raydehaze.cluster.autoscaling import grow
+from raydehaze.cluster.gpus import count_gpus, gpus_work, has_gpus
 from raydehaze.cluster.session import cores, is_embedded, live_nodes
 from raydehaze.config.schema import Config
 from raydehaze.config.space import SearchConfig
@@ -24,6 +25,14 @@ class Workers:
     @property
     def use_gpu(self) -> bool:
         return self.reserved_gpus > 0
+
+    @property
+    def resources(self) -> dict[str, float]:
+        return {"CPU": self.reserved_cpus, "GPU": self.reserved_gpus}
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.use_gpu else "cpu"
 
 
 @dataclass(frozen=True)
@@ -49,32 +58,27 @@ def count_places(use_gpu: bool, threads: int = 1, per_gpu: int = 1) -> int:
     )
 
 
-def _gpus() -> int:
-    return sum(gpus for _, gpus in _nodes(use_gpu=True))
-
-
-def has_gpus() -> bool:
-    """Now, or once the cluster has grown."""
-    return _gpus() > 0 or grow({"GPU": 1}, 1, is_needed=False)
-
-
 def plan_workers(config: Config) -> Workers:
     """Ray would wait for ever for resources that cannot come, so they are counted first."""
     wanted, least_threads = config.cluster, config.cluster.cpus_per_worker or 1
-    use_gpu = wanted.device == "cuda" or (wanted.device == "auto" and has_gpus())
-    count = wanted.workers or (max(1, min(_gpus(), config.train.batch_size)) if use_gpu else 1)
+    use_gpu = wanted.device == "cuda" or (
+        wanted.device == "auto" and has_gpus() and gpus_work(is_required=False)
+    )
+    count = wanted.workers or (max(1, min(count_gpus(), config.train.batch_size)) if use_gpu else 1)
     least = wanted.min_workers or count
     if not _has_room(least, use_gpu, least_threads) and not grow(
         {"CPU": least_threads, "GPU": use_gpu}, least
     ):
         raise UserError(
             f"This run needs {least} GPU(s), each with {least_threads} CPU(s), and the cluster "
-            f"cannot supply them: it has {_gpus()}. Lower cluster.workers, or set "
+            f"cannot supply them: it has {count_gpus()}. Lower cluster.workers, or set "
             "cluster.device=cpu."
             if use_gpu
             else f"The cluster cannot supply {least} worker(s) of {least_threads} CPU(s) each. "
             "Lower cluster.workers or cluster.cpus_per_worker, or add nodes."
         )
+    if use_gpu:
+        gpus_work(is_required=True)  # Nodes may have joined.
     threads = wanted.cpus_per_worker or _fair_threads(count, use_gpu)
     spare = min(cpus // (gpus if use_gpu else count) for cpus, gpus in _nodes(use_gpu)) - threads
     cpus = 1 / (2 * count) if is_embedded() else threads
@@ -83,7 +87,7 @@ def plan_workers(config: Config) -> Workers:
 
 def _has_room(count: int, use_gpu: bool, threads: int) -> bool:
     if is_embedded():  # Its workers share its cores, however many they are.
-        return not use_gpu or _gpus() >= count
+        return not use_gpu or count_gpus() >= count
     return count_places(use_gpu, threads) >= count
 
 

@@ -5,7 +5,6 @@ import os
 import secrets
 import signal
 import socket
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,9 +14,11 @@ import ray
 
 from raydehaze.cluster.internals import start_off_the_network
 from raydehaze.cluster.scope import hold
+from raydehaze.cluster.scratch import scratch_folder
 from raydehaze.environment import environment
 from raydehaze.errors import UserError
 
+SEE_ALL_GPUS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}  # In a task that reserves none.
 _EMBEDDED = "raydehaze_embedded"  # A resource that marks a cluster as our own.
 _NO_DASHBOARD = "http://127.0.0.1:1"  # A port that refuses at once.
 _TOKEN = secrets.token_hex(32)  # One per process: Ray caches the first that it sees.
@@ -84,10 +85,7 @@ def _embedded() -> Iterator[None]:
         # A thread that spins for OpenMP's usual 300,000 keeps the one that it awaits off the core.
         "GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "10000"),
     }
-    with (
-        tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder,
-        environment(**variables),
-    ):
+    with scratch_folder() as folder, environment(**variables | SEE_ALL_GPUS):
         try:
             # Ray Train asks the dashboard, and with no address for it waits 12 s after each run.
             with environment(RAY_API_SERVER_ADDRESS=_NO_DASHBOARD):

@@ -26,6 +26,10 @@ def _on_cluster() -> bool:
     return is_named or bool(ray and ray.is_initialized())
 
 
+def _is_one_device(device: str) -> bool:
+    return device == "mps" or ":" in device
+
+
 def spread[T, R](
     label: str,
     work: Callable[[T], R],
@@ -61,7 +65,8 @@ def spread_models[T, R](
     """
     if workers is not None and workers < 1:
         raise UserError(f"--workers must be at least 1, not {workers}.")
-    if workers or images > (_FEW_IMAGES if _on_cluster() else _IMAGES_WORTH_RAY):
+    is_large = images > _IMAGES_WORTH_RAY and not _is_one_device(device)
+    if workers or (images > _FEW_IMAGES if _on_cluster() else is_large):
         single = functools.partial(_on_one_thread, work)
         results = _on_ray(label, single, tasks, reads, writes, device, in_actors=True, most=workers)
         yield from _shown(label, results, len(tasks))
@@ -76,7 +81,7 @@ def images_at_once(device: str = "cpu") -> Iterator[int]:
     import torch
 
     cores, room = torch.get_num_threads(), psutil.virtual_memory().available // _BYTES_FOR_AN_IMAGE
-    if device != "cpu" and torch.cuda.is_available():
+    if device == "mps" or (device != "cpu" and torch.cuda.is_available()):
         room = 1  # Several could exhaust a GPU's memory, and would skew each other's latency.
     with _one_torch_thread():
         yield max(1, min(_MOST_THREADS, cores, room))
@@ -128,14 +133,21 @@ def _on_ray[T, R](
 ) -> Generator[R, None, None]:
     from raydehaze.cluster import session
     from raydehaze.cluster.access import guarded, require_access
-    from raydehaze.cluster.resources import has_gpus
+    from raydehaze.cluster.gpus import gpus_work, has_gpus
     from raydehaze.cluster.tasks import run_in_actors, run_tasks
 
     with cluster_scope():
         session.connect()
         require_access(reads, writes)
-        on_gpus = device != "cpu" and has_gpus()
-        if device.startswith("cuda") and not on_gpus:
+        if not session.is_embedded() and _is_one_device(device) and device != "cuda:0":
+            raise UserError(
+                f"Ray gives out a cluster's devices. Use 'cuda' in place of '{device}'."
+            )
+        # An actor that reserves a GPU sees only that one, so a chosen device is not reserved.
+        is_chosen = session.is_embedded() and _is_one_device(device)
+        may_reserve = device != "cpu" and not is_chosen
+        on_gpus = may_reserve and has_gpus() and gpus_work(is_required=device != "auto")
+        if may_reserve and device != "auto" and not on_gpus:
             raise UserError("The cluster has no GPU. Use the device 'cpu'.")
         with guarded(work, writes) as checked:
             if in_actors:

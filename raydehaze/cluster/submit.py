@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -13,7 +14,7 @@ from ray.job_submission import JobSubmissionClient
 from raydehaze.environment import environment
 from raydehaze.errors import RunError, UserError, redact
 from raydehaze.results import JobState
-from raydehaze.storage.retry import retry
+from raydehaze.storage.retry import is_passing, retry
 
 _DEFAULT_ADDRESS = "http://127.0.0.1:8265"
 _LOG_CHARACTERS_A_SECOND = 50_000  # The API gives the whole log each time, so a long one waits.
@@ -91,4 +92,5 @@ class Jobs:
 
 
 def _may_pass(error: Exception) -> bool:
-    return isinstance(error, requests.RequestException) or "status code 50" in str(error)
+    status = re.search(r"status code (\d+)", str(error))
+    return is_passing(int(status[1])) if status else isinstance(error, requests.RequestException)

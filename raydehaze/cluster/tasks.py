@@ -9,6 +9,7 @@ from typing import Any
 import ray
 import ray.data
 
+from raydehaze.cluster.reports import Sender, relay
 from raydehaze.cluster.resources import count_places
 from raydehaze.cluster.session import is_embedded
 from raydehaze.errors import UserError
@@ -27,13 +28,14 @@ def quiet_dataset(name: str, rows: list[dict[str, Any]], most_blocks: int) -> An
 
 
 class _Runner:
-    def __init__(self, work: Callable[[Any], Any]) -> None:
-        self._work = work
+    def __init__(self, work: Callable[[Any], Any], driver: Sender) -> None:
+        self._work, self._driver = work, driver
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         expect_outages()
         try:
-            result = self._work(pickle.loads(row["task"]))
+            with self._driver.forwarding_warnings():
+                result = self._work(pickle.loads(row["task"]))
         except UserError as error:  # Ray would bury the message in tracebacks.
             result = error
         return {"result": pickle.dumps(result)}
@@ -42,10 +44,12 @@ class _Runner:
 def run_tasks[T, R](
     name: str, work: Callable[[T], R], tasks: Sequence[T], on_gpus: bool
 ) -> Iterator[R]:
-    runner = _Runner(work)
-    return _results(
-        _queue(name, tasks).map(lambda row: runner(row), num_cpus=1, num_gpus=int(on_gpus))
-    )
+    if on_gpus:  # Ray would start a process for each task, and each would load its model.
+        yield from run_in_actors(name, work, tasks, on_gpus, None)
+        return
+    with relay() as driver:
+        runner = _Runner(work, driver)
+        yield from _results(_queue(name, tasks).map(lambda row: runner(row), num_cpus=1))
 
 
 def run_in_actors[T, R](
@@ -58,9 +62,12 @@ def run_in_actors[T, R](
     needs = {"num_cpus": 1, "num_gpus": int(on_gpus)}
     if is_embedded():  # No node can be lost here, and restartable actors print an error.
         needs["max_restarts"] = 0
-    with warnings.catch_warnings(action="ignore"):  # Ray offers no other way to say so.
-        done = _queue(name, tasks).map(_Runner, fn_constructor_args=(work,), compute=pool, **needs)
-    return _results(done)
+    with relay() as driver:
+        with warnings.catch_warnings(action="ignore"):  # Ray offers no other way to say so.
+            done = _queue(name, tasks).map(
+                _Runner, fn_constructor_args=(work, driver), compute=pool, **needs
+            )
+        yield from _results(done)
 
 
 def _queue(name: str, tasks: Sequence[Any]) -> Any:

@@ -4,6 +4,7 @@ import threading
 import uuid
 from collections.abc import Callable
 from concurrent import futures
+from contextlib import AbstractContextManager
 
 import ray.train
 from ray.train.torch import TorchTrainer
@@ -13,9 +14,10 @@ from raydehaze.cluster.internals import memory_storage
 from raydehaze.cluster.reports import Sender, relay
 from raydehaze.cluster.resources import Workers
 from raydehaze.cluster.session import is_embedded
+from raydehaze.cluster.watch import watching
 from raydehaze.cluster.worker import fit_in_group
 from raydehaze.environment import environment
-from raydehaze.errors import RunError
+from raydehaze.errors import RunError, last_line
 from raydehaze.training.checkpoints import Checkpoints
 from raydehaze.training.job import Job, Outcome, Report, Tracker
 
@@ -32,27 +34,24 @@ def train_on_cluster(
     def receive(message: Report | Outcome | RunError) -> bool | None:
         if isinstance(message, Report):
             started.set()
+            watch.heard()
             return track(message)
         endings.append(message)
         return None
 
     checkpoints = Checkpoints(job.folder)
-    settings = environment(
-        RAY_TRAIN_HEALTH_CHECK_INTERVAL_S="0.5",  # Also how often it takes a report.
-        RAY_TRAIN_ENABLE_STATE_TRACKING=str(int(not is_embedded())),  # For the dashboard.
-    )
-    with settings, relay(receive) as sender:
+    with train_settings(), watching(workers) as watch, relay(receive) as sender:
         while not endings:
             job.require_lease()
             before = checkpoints.newest()
-            fitting = _in_background(_trainer(job, workers, sender).fit)
+            fitting = in_background(_trainer(job, workers, sender).fit)
             try:
                 fitting.result()
                 break
             except ray.train.TrainingFailedError as error:
                 # A long run on spot nodes loses many workers. Only getting nowhere ends it.
                 if not job.config.cluster.max_failures or checkpoints.newest() == before:
-                    raise _root_cause(error) from None
+                    raise root_cause(error) from None
             except KeyboardInterrupt:
                 sender.call_stop()
                 on_interrupt()
@@ -63,7 +62,14 @@ def train_on_cluster(
     return endings[-1]
 
 
-def _in_background(fit: Callable[[], object]) -> futures.Future[object]:
+def train_settings() -> AbstractContextManager[None]:
+    return environment(
+        RAY_TRAIN_HEALTH_CHECK_INTERVAL_S="0.5",  # Also how often it takes a report.
+        RAY_TRAIN_ENABLE_STATE_TRACKING=str(int(not is_embedded())),  # For the dashboard.
+    )
+
+
+def in_background(fit: Callable[[], object]) -> futures.Future[object]:
     """On the main thread, Ray Train takes Ctrl-C and ends the workers with nothing saved."""
     result = futures.Future[object]()
 
@@ -88,7 +94,7 @@ def _trainer(job: Job, workers: Workers, sender: Sender) -> TorchTrainer:
         scaling_config=ray.train.ScalingConfig(
             num_workers=(workers.least, workers.count) if is_elastic else workers.count,
             use_gpu=workers.use_gpu,
-            resources_per_worker={"CPU": workers.reserved_cpus, "GPU": workers.reserved_gpus},
+            resources_per_worker=workers.resources,
             # Growing restarts from the last checkpoint, so it waits until one is stored.
             elastic_resize_monitor_interval_s=60 * job.config.train.checkpoint_minutes + 120,
         ),
@@ -103,7 +109,6 @@ def _trainer(job: Job, workers: Workers, sender: Sender) -> TorchTrainer:
     )
 
 
-def _root_cause(error: Exception) -> RunError:
+def root_cause(error: Exception) -> RunError:
     cause = next(iter(getattr(error, "worker_failures", {}).values()), error)
-    root = str(cause).strip().splitlines()[-1:]
-    return RunError(f"A worker failed: {''.join(root)}\n\n{cause}")
+    return RunError(f"A worker failed: {last_line(cause)}\n\n{cause}")

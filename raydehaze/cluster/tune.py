@@ -24,9 +24,11 @@ from ray.tune.search import Searcher
 from raydehaze.cluster.internals import MEMORY_ROOT, memory_storage
 from raydehaze.cluster.reports import Sender, relay
 from raydehaze.cluster.resources import TrialPlan
+from raydehaze.cluster.watch import watching
 from raydehaze.config.space import SearchConfig
 from raydehaze.environment import environment
 from raydehaze.errors import redact
+from raydehaze.inference.compute import gpu_has_failed
 from raydehaze.storage.location import Location
 from raydehaze.storage.remote import expect_outages
 from raydehaze.training.job import Report, Tracker
@@ -59,7 +61,16 @@ def run_search(
     """Tune's own records of the trials go to a new folder in `results`."""
     searcher = _Searcher(coordinator)
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
-    with environment(**_ENVIRONMENT), relay(searcher.receive, _RELAY_SECONDS) as sender:
+
+    def receive(message: tuple[int, list[Report]]) -> None:
+        watch.heard()
+        searcher.receive(message)
+
+    with (
+        environment(**_ENVIRONMENT),
+        watching(plan.workers) as watch,
+        relay(receive, _RELAY_SECONDS) as sender,
+    ):
         trainable = tune.with_parameters(DehazingTrial, work=work, driver=sender)
         tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory([plan.resources])),
@@ -107,7 +118,9 @@ class DehazingTrial(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         self._stops.put(False)
-        return self._results.get()
+        if (result := self._results.get()).get("failure") and gpu_has_failed():
+            raise RuntimeError(result["failure"])  # Only then does Tune take a new process.
+        return result
 
     def cleanup(self) -> None:
         if self._thread:
@@ -140,7 +153,8 @@ class DehazingTrial(tune.Trainable):
 
         error = None
         try:
-            self._work(number, run_id, params, track)
+            with self._driver.forwarding_warnings():
+                self._work(number, run_id, params, track)
         except Exception as failure:  # Divergence, memory: the search goes on, in this actor.
             error = redact(f"{type(failure).__name__}: {failure}")
         if not stopped:

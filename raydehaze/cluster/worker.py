@@ -23,12 +23,12 @@ _SECONDS_BETWEEN_REPORTS = 5
 
 
 class RayRuntime(Runtime):
-    def __init__(self, device: torch.device, readers: int) -> None:
+    def __init__(self, device: torch.device, readers: int, driver: Sender) -> None:
         super().__init__(device)
-        self._readers, self._next_report = readers, 0.0
+        self._readers, self._driver, self._next_report = readers, driver, 0.0
 
     def batches(self, feed: Feed, start: int, stop: int | None) -> Iterator[Batch]:
-        return stream_batches(feed, start, stop, self._readers)
+        return stream_batches(feed, start, stop, self._readers, self._driver)
 
     def report(self, report: Report, seconds: float) -> None:
         # Ray Train holds all ranks until it has taken their last report, so they are kept apart.
@@ -41,7 +41,7 @@ def take_process(workers: Workers) -> str:
     """Set up this process, which Ray started as a worker, and give the kind of its device."""
     torch.set_num_threads(workers.threads)
     expect_outages()
-    return "cuda" if workers.use_gpu else "cpu"
+    return workers.device
 
 
 def fit_alone(job: Job, device: str, track: Tracker) -> Outcome:
@@ -51,8 +51,8 @@ def fit_alone(job: Job, device: str, track: Tracker) -> Outcome:
 def fit_in_group(job: Job, workers: Workers, driver: Sender) -> None:
     take_process(workers)
     gc.freeze()  # Or each full collection would walk all that was imported.
-    runtime, last_sent = RayRuntime(get_device(), workers.readers), 0.0
-    if runtime.from_leader(driver.is_unwanted())[0]:
+    runtime, last_sent = RayRuntime(get_device(), workers.readers, driver), 0.0
+    if runtime.largest(driver.is_unwanted())[0]:
         driver.send_last(RunError("The run was stopped before its workers began."))
         return
 
@@ -67,7 +67,8 @@ def fit_in_group(job: Job, workers: Workers, driver: Sender) -> None:
 
     ending: Outcome | DivergedError
     try:
-        ending = fit(_with_cache(job), runtime, track)
+        with driver.forwarding_warnings():
+            ending = fit(_with_cache(job), runtime, track)
     except DivergedError as error:  # Raised by all ranks at once, and a restart would repeat it.
         ending = error
     if runtime.rank == 0:

@@ -8,7 +8,7 @@ from raydehaze.config.fields import setting
 from raydehaze.config.weather import Weather
 from raydehaze.errors import UserError
 
-Precision = Literal["auto", "fp32", "bf16"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
 _SHARES_WITH_PHOTOS = (0.4, 0.1)  # Synthetic, and clear.
 
 
@@ -85,7 +85,7 @@ class DataConfig:
 class TrainConfig:
     steps: int | None = setting(None, "Optimiser steps.", least=1)
     minutes: float | None = setting(
-        None, "A wall-clock budget in place of steps. Given both, the first to end wins.", above=0
+        None, "A time budget in place of steps. Given both, the first to end wins.", above=0
     )
     batch_size: int = setting(4, "Samples in a step, over all workers.", least=1)
     micro_batch: int | None = setting(
@@ -106,7 +106,7 @@ class TrainConfig:
     )
     seed: int = setting(0, "Fixes the first weights and every sample.", least=0, below=2**32)
     init_from: str | None = setting(None, "A model whose weights training starts from.")
-    precision: Precision = setting("auto", "`auto` is bf16 where the hardware has it.")
+    precision: Precision = setting("auto", "`auto` is bf16 where that is native, and fp16 on a T4.")
     compile: bool | None = setting(None, "Compile the blocks. By default, in long GPU runs.")
     validate_every: int | None = setting(
         None, "Steps between validations. By default, up to ten in a run.", least=1

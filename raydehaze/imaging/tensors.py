@@ -1,9 +1,11 @@
 """Between uint8 images and the float tensors that networks take."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -12,10 +14,17 @@ from raydehaze.imaging.files import Pixels
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
+def to_device(values: NDArray[Any], device: torch.device | str) -> Tensor:
+    """A copy, which does not wait for the device."""
+    tensor = torch.from_numpy(np.array(values, order="C"))  # Torch needs writable memory.
+    if torch.device(device).type != "cuda":
+        return tensor.to(device)
+    return tensor.pin_memory().to(device, non_blocking=True)
+
+
 def to_tensor(pixels: Pixels, device: torch.device | str = "cpu") -> Tensor:
     """HxWxC or NxHxWxC to channels-last NxCxHxW in [0, 1]."""
-    batch = np.array(pixels, order="C", ndmin=4)  # A copy: torch needs writable memory.
-    return torch.from_numpy(batch).to(device).permute(0, 3, 1, 2) / 255
+    return to_device(np.array(pixels, copy=None, ndmin=4), device).permute(0, 3, 1, 2) / 255
 
 
 def quantise(image: Tensor) -> Pixels:

@@ -111,9 +111,16 @@ class Dehazer:
 
     def run(self, images: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
         """The model's fp32 output for a tensor of any size."""
+        output = self._run(images, steps, seed, self.compute)
+        if self.compute.precision == "fp16" and not output.isfinite().all():  # Its range is narrow.
+            return self._run(images, steps, seed, Compute(self.compute.device, "fp32"))
+        return output
+
+    def _run(self, images: Tensor, steps: int | None, seed: int, compute: Compute) -> Tensor:
         is_modest = images[:, 0].numel() <= _MOST_PIXELS_FOR_REUSE
         reuse = reusing_freed_memory() if is_modest else contextlib.nullcontext()
-        with torch.inference_mode(not torch.jit.is_tracing()), self.compute.autocast(), reuse:
+        inference = torch.inference_mode(not torch.jit.is_tracing())
+        with inference, compute.autocast(), compute.without_tf32(), reuse:
             padded = pad_to_multiple(images, self.model.size_multiple)
             output = self.model.predict(padded, steps, seed)
         return output[..., : images.shape[2], : images.shape[3]].float()

@@ -45,7 +45,10 @@ class Replay:
 
     def __call__[T](self, work: Callable[..., T], *inputs: Tensor) -> T:
         autocasts = torch.is_autocast_enabled("cuda")
-        kind = autocasts, *((each.shape, each.dtype) for each in inputs)
+        kind = (
+            autocasts and torch.get_autocast_dtype("cuda"),
+            *((each.shape, each.dtype) for each in inputs),
+        )
         if graph := self._graphs.get(kind):
             return graph(inputs)
         if len(self._calls) > _MOST_COUNTED:

@@ -41,8 +41,8 @@ class Recipe:
         """Try the user's losses, so that a mistake in them needs no cluster to be found."""
         self.extra_terms.check(self.config.data.crop)
 
-    def prepare(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """What `losses` gets, all on the device. Only this sees the samples' seeds and kinds."""
+    def prepare(self, batch: Mapping[str, Any]) -> dict[str, Tensor]:
+        """What `losses` gets. Only this sees the arrays of the samples' seeds and kinds."""
         return {name: batch[name] for name in self.columns}
 
     def losses(self, forward: Forward, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:

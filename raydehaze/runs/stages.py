@@ -48,11 +48,14 @@ class StageRunner:
         with progress_bar(label) as update:
             return train_on_cluster(job, plan_workers(job.config), track, on_interrupt)
 
+    def device(self) -> str:
+        """The kind that the run's workers have."""
+        return plan_workers(self.config).device
+
     def map[T, R](
-        self, label: str, work: Callable[[T], R], tasks: Sequence[T], wants_gpu: bool
+        self, label: str, work: Callable[[T], R], tasks: Sequence[T], device: str
     ) -> Iterator[R]:
-        on_gpus = wants_gpu and plan_workers(self.config).use_gpu
-        return with_progress(label, run_tasks(label, work, tasks, on_gpus), len(tasks))
+        return with_progress(label, run_tasks(label, work, tasks, device == "cuda"), len(tasks))
 
     def log(self, prefix: str, metrics: dict[str, float], pictures: list[Pixels]) -> None:
         self.run.log(Report(0, 1, metrics, pictures), prefix=prefix)

@@ -24,7 +24,7 @@ from raydehaze.runs.training_data import TrainingData
 from raydehaze.storage.lease import lease_run
 from raydehaze.storage.manifest import stored_kind
 from raydehaze.tracking.runs import TrackedRun
-from raydehaze.tracking.store import open_client
+from raydehaze.tracking.store import check_registry, open_client
 from raydehaze.training.job import Job
 
 
@@ -42,6 +42,8 @@ class Workspace:
     ) -> None:
         """`also_fixed` must stay the same when the run is resumed, as its config must."""
         self.config, self.name = replace(config, run=replace(config.run, name=name)), name
+        if config.run.register:
+            check_registry()
         self.storage = storage_of(config)
         self.folder = self.storage / kind / self.name
         self._data = TrainingData.find(config.data)

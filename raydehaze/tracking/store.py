@@ -84,6 +84,15 @@ def tracking_uri() -> str:
     return f"sqlite:///{_database()}" if _is_default() else os.environ["MLFLOW_TRACKING_URI"]
 
 
+def check_registry() -> None:
+    registry = "" if _is_default() else os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri()
+    if registry.startswith(("databricks", "uc:")):
+        raise UserError(
+            "Models cannot be registered in Databricks or Unity Catalog, which want other names "
+            "and signatures. Set MLFLOW_TRACKING_URI to another server, or run.register=null."
+        )
+
+
 def ui_command() -> str:
     """The address of the MLflow pages, or the command that serves them."""
     if (uri := redact(tracking_uri())).startswith("http"):

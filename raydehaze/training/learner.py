@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import functools
-from collections import defaultdict
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,14 +15,17 @@ from raydehaze.config.schema import TrainConfig
 from raydehaze.data.feed import Batch
 from raydehaze.imaging.tensors import to_tensor
 from raydehaze.inference.compute import Compute
-from raydehaze.layers.kernels import HAS_TRITON
+from raydehaze.layers.kernels import can_compile
 from raydehaze.layers.replay import Replay
 from raydehaze.networks.recipe import Recipe
 from raydehaze.training import schedule
-from raydehaze.training.muon import Muon, mixes_channels
+from raydehaze.training.loss_scale import LossScale
+from raydehaze.training.meter import StepResult
+from raydehaze.training.optimisers import build_optimisers, step_if_finite
 from raydehaze.training.runtime import Runtime
 
 _STEPS_WORTH_COMPILING, _MINUTES_WORTH_COMPILING = 5000, 15
+_log = logging.getLogger(__name__)
 
 
 class Learner:
@@ -39,7 +42,10 @@ class Learner:
         self._buffers = [name for name, _ in self.network.named_buffers() if name in stored]
         replays = runtime.device.type == "cuda" and runtime.world_size == 1 and recipe.replays
         self._replay = Replay() if replays else None
-        self._optimisers = _optimisers(self._weights, recipe, train, self.compute, replays)
+        self._optimisers = build_optimisers(self._weights, recipe, train, self.compute, replays)
+        # Gradients are averaged while scaled, so one worker in fp16 makes all of them scale.
+        any_fp16 = runtime.largest(self.compute.precision == "fp16")[0]
+        self._loss_scale = LossScale(runtime.device, enabled=bool(any_fp16))
         if _compiles(train, runtime.device):
             torch._dynamo.config.recompile_limit = 64  # Each level's shape counts as one.
             for module in self.network.modules():
@@ -51,42 +57,34 @@ class Learner:
                 self.network, find_unused_parameters=recipe.skips_weights
             )
 
-    def step(self, batch: Batch, step: int, progress: float) -> dict[str, float] | None:
-        """The global batch's loss terms. None, on all ranks, if the step was not finite."""
+    def step(self, batch: Batch, step: int, progress: float) -> StepResult:
+        """It never waits for the device. All ranks skip a step that is not finite."""
         for optimiser in self._optimisers.values():
             optimiser.zero_grad(set_to_none=not self._replay)  # A graph adds to them in place.
-        # Only here: validation meets many sizes, and cuDNN would try its kernels on each.
-        with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        with self.compute.without_tf32(benchmark=True):
             terms = self._accumulate_gradients(batch)
+        self._loss_scale.unscale(self._weights)
         norm = nn.utils.clip_grad_norm_(
             self._weights, self.train.clip_norm or torch.inf, foreach=True
         )
-        losses = self.runtime.sum(torch.stack(list(terms.values())))
-        values = torch.cat([losses, norm[None]]).cpu()
-        if not values.isfinite().all():
-            for name in self._buffers:  # The bad batch has been through their statistics.
-                self.network.get_buffer(name).copy_(self.ema.get_buffer(name))
-            return None
-        rate = schedule.learning_rate(self.train, progress)
-        for optimiser in self._optimisers.values():
-            for group in optimiser.param_groups:
-                group["lr"] = rate * group.get("lr_ratio", 1)  # Early checkpoints have none.
-            optimiser.step()
+        values = torch.cat([self.runtime.sum(torch.stack(list(terms.values()))), norm[None]])
+        is_finite, rate = values.isfinite().all(), schedule.learning_rate(self.train, progress)
+        step_if_finite(self._optimisers, rate, is_finite)
+        self._loss_scale.update(is_finite)
         if muon := self._optimisers.get("muon"):  # Its products round by each worker's hardware.
             self.runtime.copy_from_leader([w for each in muon.param_groups for w in each["params"]])
-        self._update_ema(1 - schedule.ema_decay(self.train, step))
-        *means, gradient_norm = values.tolist()
-        metrics = {f"loss/{name}": mean for name, mean in zip(terms, means, strict=True)}
-        return metrics | {"loss/total": sum(means), "gradient_norm": gradient_norm, "lr": rate}
+        self._update_ema(1 - schedule.ema_decay(self.train, step), is_finite)
+        return StepResult(list(terms), values, rate)
 
     @torch.no_grad()
-    def _update_ema(self, share: float) -> None:
+    def _update_ema(self, share: float, is_finite: Tensor) -> None:
         torch._foreach_lerp_(self._ema_weights, self._weights, share)  # type: ignore[arg-type]
         # Such as BatchNorm's statistics. All ranks validate, so all need those that are shipped.
         buffers = [self.network.get_buffer(name) for name in self._buffers]
         self.runtime.copy_from_leader([each for each in buffers if each.is_floating_point()])
         for name, buffer in zip(self._buffers, buffers, strict=True):
-            self.ema.get_buffer(name).copy_(buffer)
+            last_good = self.ema.get_buffer(name)
+            last_good.copy_(buffer.copy_(buffer.where(is_finite, last_good)))
 
     def _accumulate_gradients(self, batch: Batch) -> dict[str, Tensor]:
         count = len(batch["seed"])
@@ -94,7 +92,7 @@ class Learner:
         totals: dict[str, Tensor] = {}
         for start in range(0, count, size):
             part = {
-                name: torch.tensor(values[start : start + size])
+                name: values[start : start + size]
                 if values.ndim == 1
                 else to_tensor(values[start : start + size], self.runtime.device)
                 for name, values in batch.items()
@@ -112,7 +110,8 @@ class Learner:
     def _backward(self, names: list[str], share: float, *inputs: Tensor) -> dict[str, Tensor]:
         terms = self.recipe.losses(self._forward, dict(zip(names, inputs, strict=True)))
         loss = torch.stack(list(terms.values())).sum()
-        (loss * (share * self.runtime.world_size)).backward()  # DDP divides by the ranks.
+        weighted = loss * (share * self.runtime.world_size)  # DDP divides by the ranks.
+        self._loss_scale.scale(weighted).backward()
         return {name: term.detach() for name, term in terms.items()}
 
     def _forward(self, *inputs: Tensor) -> Any:
@@ -125,45 +124,27 @@ class Learner:
         return self._parallel.no_sync()
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._parts().items()}
+        parts = {name: part.state_dict() for name, part in self._parts().items()}
+        return parts | self._loss_scale.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
+        self._loss_scale.load_state_dict(state)
 
     def _parts(self) -> dict[str, Any]:
         return {"network": self.network, "average": self.ema, **self._optimisers}
 
 
-def _optimisers(
-    weights: list[nn.Parameter], recipe: Recipe, train: TrainConfig, compute: Compute, replays: bool
-) -> dict[str, torch.optim.Optimizer]:
-    """By their names in a checkpoint."""
-    chosen: dict[str, torch.optim.Optimizer] = {}
-    ratios = recipe.lr_ratios()
-
-    def groups(members: list[nn.Parameter]) -> list[dict[str, Any]]:
-        by_ratio = defaultdict[float, list[nn.Parameter]](list)
-        for weight in members:
-            by_ratio[ratios.get(weight, 1)].append(weight)
-        return [{"params": each, "lr_ratio": ratio} for ratio, each in by_ratio.items()]
-
-    if train.optimiser == "muon" and (matrices := list(filter(mixes_channels, weights))):
-        weights = [weight for weight in weights if not mixes_channels(weight)]
-        dtype = torch.bfloat16 if compute.bf16 else torch.float32
-        chosen["muon"] = Muon(
-            groups(matrices), train.lr, train.weight_decay, dtype, Replay() if replays else None
-        )
-    if weights:
-        chosen["optimiser"] = torch.optim.AdamW(
-            groups(weights), train.lr, weight_decay=train.weight_decay, fused=True
-        )
-    return chosen
-
-
 def _compiles(train: TrainConfig, device: torch.device) -> bool:
+    if train.compile and not can_compile(device):
+        _log.warning(
+            "Training without train.compile, which needs gcc, g++, Python's headers and, for a "
+            "GPU, Triton and a card as new as the A100."
+        )
+        return False
     if train.compile is not None:
         return train.compile
     steps, minutes = train.steps or torch.inf, train.minutes or torch.inf
     is_long = steps >= _STEPS_WORTH_COMPILING and minutes >= _MINUTES_WORTH_COMPILING
-    return device.type == "cuda" and is_long and HAS_TRITON
+    return device.type == "cuda" and is_long and can_compile(device)

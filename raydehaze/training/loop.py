@@ -1,7 +1,6 @@
 """The one training loop."""
 
 import itertools
-import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from raydehaze.inference.memory import reusing_freed_memory
 from raydehaze.networks.configs import recipe_for
 from raydehaze.networks.recipe import Recipe
 from raydehaze.training.checkpoints import Position
+from raydehaze.training.clock import Clock
 from raydehaze.training.job import Job, Outcome, Report, Tracker
 from raydehaze.training.journal import Journal
 from raydehaze.training.learner import Learner
@@ -49,8 +49,8 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
     train = replace(job.config.train, minutes=job.minutes or job.config.train.minutes)
     recipe = build_recipe(job)
     learner = Learner(recipe, train, runtime)
-    journal, meter = Journal(job, learner, track), Meter(train.batch_size)
-    validator = Validator(job, learner, journal.checkpoints)
+    journal, clock = Journal(job, learner, track), Clock(runtime)
+    validator = Validator(job, learner, journal.checkpoints, clock)
     resumed = journal.resume()
     position, resumed_from = resumed or Position(), resumed.step if resumed else None
     if job.validates_first and not resumed:
@@ -62,39 +62,44 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
     stream = prefetch(runtime.batches(feed, position.step, train.steps), _BATCHES_AHEAD)
     with closing(stream), closing(journal.checkpoints), closing(ThreadGovernor()) as threads:
         first = [next(stream)] if progress < 1 else []  # The clock starts with the data.
-        batches, origin = itertools.chain(first, stream), time.monotonic() - position.seconds
-        told_to_stop, stops = False, 0.0
+        clock.start(position.seconds)
+        batches = itertools.chain(first, stream)
+        meter, told_to_stop, stops = (
+            Meter(train.batch_size, position.skipped_in_a_row),
+            False,
+            False,
+        )
         while progress < 1 and not stops:
             meter.step_begins()
-            batch = next(batches)
+            with clock.waiting_for_data():
+                batch = next(batches)
             meter.batch_arrives()
-            step_metrics = learner.step(batch, position.step, progress)
-            meter.step_ends(step_metrics)
+            meter.step_ends(learner.step(batch, position.step, progress))
             if train.minutes:  # Their number changes the rounding, and a step budget must repeat.
                 threads.adjust()
 
             position.step += 1
-            position.skipped_in_a_row = 0 if step_metrics else position.skipped_in_a_row + 1
-            position.seconds, stops = runtime.from_leader(time.monotonic() - origin, told_to_stop)
+            position.seconds, stops = clock.tick(told_to_stop)
             before, progress = progress, progress_of(train, position.step, position.seconds)
+            validates = validation_due(job, position, before, progress)
+            metrics = meter.read() if validates or position.step % train.log_every == 0 else {}
+            position.skipped_in_a_row = meter.skipped_in_a_row
             _refuse_divergence(position, finished=progress >= 1)
 
-            validates = validation_due(job, position, before, progress)
-            metrics, pictures = validator.keep_best(position) if validates else ({}, [])
-            if validates or position.step % train.log_every == 0:
-                metrics |= meter.read()
+            scores, pictures = validator.keep_best(position) if validates else ({}, [])
             runtime.report(
-                report := Report(position.step, progress, metrics, pictures), position.seconds
+                report := Report(position.step, progress, scores | metrics, pictures),
+                position.seconds,
             )
             told_to_stop = journal.report(report)
-            if validates and job.validations and runtime.from_leader(told_to_stop)[0]:
+            if validates and job.validations and runtime.largest(told_to_stop)[0]:
                 break
             if validates or stops or journal.checkpoint_due(position.step):
                 journal.checkpoint(position)
 
     best = journal.checkpoints.best(position.best_step)
-    scores = position.best_scores, position.first_scores
-    return Outcome(position.step, resumed_from, best, position.best_step, *scores)
+    all_scores = position.best_scores, position.first_scores
+    return Outcome(position.step, resumed_from, best, position.best_step, *all_scores)
 
 
 def _refuse_divergence(position: Position, finished: bool) -> None:

@@ -1,14 +1,34 @@
-"""Averages the steps between two points of the training curves."""
+"""Averages the steps between two points of the training curves, and only then reads the device."""
 
+import math
 import time
+from dataclasses import dataclass
+
+from torch import Tensor
 
 from raydehaze.evaluation.metrics import mean_scores
 
 
+@dataclass(frozen=True)
+class StepResult:
+    terms: list[str]
+    values: Tensor  # On the device: the global batch's loss terms, and then the gradient's norm.
+    rate: float
+
+    def read(self) -> dict[str, float] | None:
+        """None if the step was not finite, and so was skipped."""
+        *means, norm = values = self.values.tolist()
+        if not all(map(math.isfinite, values)):
+            return None
+        metrics = {f"loss/{name}": mean for name, mean in zip(self.terms, means, strict=True)}
+        return metrics | {"loss/total": sum(means), "gradient_norm": norm, "lr": self.rate}
+
+
 class Meter:
-    def __init__(self, batch_size: int) -> None:
+    def __init__(self, batch_size: int, skipped_in_a_row: int) -> None:
         self._batch_size = batch_size
-        self._steps: list[dict[str, float]] = []
+        self.skipped_in_a_row = skipped_in_a_row  # Up to the last reading.
+        self._steps: list[StepResult] = []
         self._waited = self._worked = self._began = self._arrived = 0.0
 
     def step_begins(self) -> None:
@@ -17,16 +37,20 @@ class Meter:
     def batch_arrives(self) -> None:
         self._arrived = time.perf_counter()
 
-    def step_ends(self, metrics: dict[str, float] | None) -> None:
+    def step_ends(self, result: StepResult) -> None:
         self._waited += self._arrived - self._began
         self._worked += time.perf_counter() - self._arrived
-        self._steps.append({"skipped_share": float(metrics is None), **(metrics or {})})
+        self._steps.append(result)
 
     def read(self) -> dict[str, float]:
         """The means since the last reading."""
-        seconds = self._waited + self._worked
-        means = mean_scores(self._steps) | {
-            "samples_per_second": len(self._steps) * self._batch_size / seconds,
+        began, steps = time.perf_counter(), []
+        for metrics in (step.read() for step in self._steps):
+            self.skipped_in_a_row = 0 if metrics else self.skipped_in_a_row + 1
+            steps.append({"skipped_share": float(metrics is None), **(metrics or {})})
+        seconds = self._waited + self._worked + time.perf_counter() - began
+        means = mean_scores(steps) | {
+            "samples_per_second": len(steps) * self._batch_size / seconds,
             "data_wait_share": self._waited / seconds,
         }
         self._steps, self._waited, self._worked = [], 0.0, 0.0

@@ -24,6 +24,8 @@ def mixes_channels(weight: Tensor) -> bool:
 
 
 class Muon(torch.optim.Optimizer):
+    found_inf = torch.zeros([])  # As for a fused optimiser: 1 skips the step, on the device.
+
     def __init__(
         self,
         groups: list[dict[str, Any]],
@@ -44,21 +46,25 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         used = ((key, [w for w in each if w.grad is not None]) for key, each in self._alike.items())
         alike = {key: weights for key, weights in used if weights}
-        ahead = [self._look_ahead(weights) for weights in alike.values()]
+        is_taken = self.found_inf == 0
+        ahead = [self._look_ahead(weights, is_taken) for weights in alike.values()]
         steps = self._replay(self._updates, *ahead) if self._replay else self._updates(*ahead)
         for ((number, shape), weights), updates in zip(alike.items(), steps, strict=True):
             rate, decay = (self.param_groups[number][name] for name in ("lr", "weight_decay"))
             size = _ADAMW_STEP * math.sqrt(max(updates.shape[1:]))
             if decay:
-                torch._foreach_mul_(weights, 1 - rate * decay)
+                torch._foreach_mul_(weights, 1 - rate * decay * is_taken)
             torch._foreach_add_(weights, updates.reshape(-1, *shape).unbind(), alpha=-rate * size)
 
-    def _look_ahead(self, weights: list[Tensor]) -> Tensor:
-        """Nesterov's momentum, stacked."""
+    def _look_ahead(self, weights: list[Tensor], is_taken: Tensor) -> Tensor:
+        """Nesterov's momentum, stacked. Zero for a step that is not taken."""
         gradients = cast(list[Tensor], [weight.grad for weight in weights])
         momenta = [self.state[weight]["momentum"] for weight in weights]
-        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
-        return torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
+        # A skipped step's gradient is the momentum itself, which leaves that as it is.
+        given = torch.stack(gradients).where(is_taken, before := torch.stack(momenta))
+        after = before.lerp_(given, 1 - _MOMENTUM)
+        torch._foreach_copy_(momenta, after.unbind())
+        return given.lerp_(after, _MOMENTUM).mul_(is_taken)
 
     def _updates(self, *stacks: Tensor) -> list[Tensor]:
         return [_orthogonal(each.flatten(2).to(self._dtype)).to(each.dtype) for each in stacks]

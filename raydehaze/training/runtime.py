@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor, distributed
 
@@ -32,12 +33,12 @@ class Runtime:
             distributed.all_reduce(values)
         return values
 
-    def from_leader(self, *values: float) -> list[float]:
-        """The first rank's values, on every rank."""
-        if self.world_size == 1:
-            return list(values)
-        own = torch.tensor(values, dtype=torch.double, device=self.device)
-        return self.sum(own * (self.rank == 0)).tolist()
+    def largest(self, *values: float) -> list[float]:
+        """Of each value, over the ranks. It goes from host to host, so no device is waited for."""
+        own = np.array(values, np.float64)
+        if self.world_size > 1:
+            distributed.all_reduce(torch.from_numpy(own), distributed.ReduceOp.MAX)
+        return own.tolist()
 
     @torch.no_grad()
     def copy_from_leader(self, tensors: list[Tensor]) -> None:

@@ -1,5 +1,7 @@
 """Scores the averaged weights on whole validation images, and keeps the best."""
 
+from collections.abc import Callable
+
 from raydehaze.config.code import code_files
 from raydehaze.config.fields import to_plain
 from raydehaze.data import held_out
@@ -12,6 +14,7 @@ from raydehaze.inference.bundle import Bundle, read_bundle_manifest
 from raydehaze.inference.dehazer import Dehazer
 from raydehaze.networks import NETWORKS
 from raydehaze.training.checkpoints import Checkpoints, Position
+from raydehaze.training.clock import Clock
 from raydehaze.training.job import Job
 from raydehaze.training.learner import Learner
 
@@ -24,8 +27,8 @@ _Findings = tuple[dict[str, float], list[Pixels]]
 class Validator:
     """All ranks call it together. Each pair is scored exactly once, however many they are."""
 
-    def __init__(self, job: Job, learner: Learner, checkpoints: Checkpoints) -> None:
-        self._job, self._checkpoints = job, checkpoints
+    def __init__(self, job: Job, learner: Learner, checkpoints: Checkpoints, clock: Clock) -> None:
+        self._job, self._checkpoints, self._clock = job, checkpoints, clock
         self._recipe, self._runtime = learner.recipe, learner.runtime
         model = learner.recipe.assemble(learner.ema)
         self._shipped = Dehazer(model, job.config.data.working_size, learner.compute)
@@ -51,15 +54,15 @@ class Validator:
         pictured = {index * count // _PICTURES for index in range(_PICTURES)}
         scores, pictures = [], []
         for index in range(runtime.rank, count, runtime.world_size):
-            images = self._pairs[index]()
+            images = self._read(self._pairs[index])
             image_scores, panels = recipe.assess(self._shipped, images)
             scores.append(image_scores)
             if index in pictured:
                 pictures.append((index, side_by_side(panels, _PICTURE_HEIGHT)))
         own = slice(runtime.rank, None, runtime.world_size)
         for read in self._clear[own]:
-            scores.append({"unchanged": unchanged(self._shipped, read()["clear"])})
-        for images in (read() for read in self._hazed[own]):
+            scores.append({"unchanged": unchanged(self._shipped, self._read(read)["clear"])})
+        for images in map(self._read, self._hazed[own]):
             output = self._shipped(images["hazy"])
             scores.append({"synthetic_psnr": psnr(output, images["clear"]) or 0})
         means = mean_scores(runtime.gather(scores))
@@ -67,6 +70,10 @@ class Validator:
             means["score"] = _balanced(means)
         ordered = sorted(runtime.gather(pictures), key=lambda numbered: numbered[0])
         return means, [picture for _, picture in ordered]
+
+    def _read(self, read: Callable[[], dict[str, Pixels]]) -> dict[str, Pixels]:
+        with self._clock.waiting_for_data():
+            return read()
 
     def _save(self, position: Position) -> None:
         config, shipped = self._job.config, self._shipped

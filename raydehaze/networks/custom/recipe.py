@@ -64,7 +64,7 @@ class CustomRecipe(Recipe):
         if not self.network.train()(torch.rand(2, 3, side, side)).requires_grad:
             raise UserError(f"The output of {self.config.model.target} depends on no weight.")
 
-    def prepare(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def prepare(self, batch: Mapping[str, Any]) -> dict[str, Tensor]:
         torch.manual_seed(int(batch["seed"][0]))  # So that dropout repeats in a resumed run.
         return super().prepare(batch)
 

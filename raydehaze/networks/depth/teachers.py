@@ -55,6 +55,7 @@ class Estimate:
     bundle: Location
     weights: str  # Their hash, so that a process never reuses an older model from this place.
     column: str
+    device: str
     precision: str
 
     def __call__(self, dataset: Dataset, pair: Pair) -> Pixels:
@@ -64,11 +65,11 @@ class Estimate:
 
 @functools.lru_cache(1)
 def _estimate(how: Estimate, dataset: Dataset, name: str) -> Pixels:
-    estimator = _load(how.bundle, how.weights, how.precision)
+    estimator = _load(how.bundle, how.weights, how.device, how.precision)
     return quantise(estimator.run(estimator.shrink(dataset.images.read(name))))
 
 
 @functools.lru_cache(1)
-def _load(folder: Location, weights: str, precision: str) -> Dehazer:
+def _load(folder: Location, weights: str, device: str, precision: str) -> Dehazer:
     bundle = Bundle.load(folder)
-    return Dehazer(bundle.model, bundle.working_size, Compute.choose(precision=precision))
+    return Dehazer(bundle.model, bundle.working_size, Compute.choose(device, precision))

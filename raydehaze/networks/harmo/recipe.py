@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from raydehaze.config.fields import setting
@@ -18,6 +21,7 @@ from raydehaze.diffusion.process import (
 )
 from raydehaze.diffusion.sampler import Sampler, timesteps
 from raydehaze.errors import UserError
+from raydehaze.imaging.tensors import to_device
 from raydehaze.inference.model import Model
 from raydehaze.networks.depth.model import DepthEstimator, EstimatorArchitecture
 from raydehaze.networks.depth.recipe import DepthStages
@@ -76,12 +80,12 @@ class HarmoRecipe(Recipe):
     def __init__(self, config: HarmoConfig, inputs: Mapping[str, Model]) -> None:
         super().__init__(config, inputs)
         self.network = Denoiser(config.model)
-        self.alpha_bars = alpha_bars(config.diffusion)
+        self.alpha_bars = alpha_bars(config.diffusion).numpy()
         self.estimator = inputs.get("estimator") if config.model.depth else None
         if config.model.depth:
             self.columns = (*self.columns, "depth")
 
-    def prepare(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def prepare(self, batch: Mapping[str, Any]) -> dict[str, Tensor]:
         hazy, clear = batch["hazy"], batch["clear"]
         steps, noise = self._draw(batch["seed"], clear)
         condition = torch.cat([hazy, self._depth(batch)], 1) if self.config.model.depth else hazy
@@ -89,8 +93,8 @@ class HarmoRecipe(Recipe):
             "condition": condition,
             "clear": clear,
             "noise": noise,
-            "times": (steps / self.config.diffusion.timesteps).to(clear.device),
-            "alpha_bar": self.alpha_bars[steps].to(clear.device).view(-1, 1, 1, 1),
+            "times": to_device(steps.astype(np.float32) / len(self.alpha_bars), clear.device),
+            "alpha_bar": to_device(self.alpha_bars[steps], clear.device).view(-1, 1, 1, 1),
         }
 
     def losses(self, forward: Forward, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -117,14 +121,16 @@ class HarmoRecipe(Recipe):
         return terms
 
     @torch.no_grad()
-    def _depth(self, batch: Mapping[str, Tensor]) -> Tensor:
+    def _depth(self, batch: Mapping[str, Any]) -> Tensor:
         """A pair has its stored estimate. A sample that was made just now gets one here."""
-        depth, is_made = batch["depth"].clone(), ~batch["is_pair"]
-        if self.estimator and is_made.any():
-            depth[is_made] = self.estimator.to(depth.device).predict(batch["hazy"][is_made])
-        return depth
+        depth: Tensor = batch["depth"]
+        if not self.estimator or batch["is_pair"].all():
+            return depth
+        made = to_device(np.flatnonzero(~batch["is_pair"]), depth.device)
+        estimates = self.estimator.to(depth.device).predict(batch["hazy"][made])
+        return depth.index_copy(0, made, estimates)
 
-    def _draw(self, seeds: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:
+    def _draw(self, seeds: NDArray[np.int64], like: Tensor) -> tuple[NDArray[np.int64], Tensor]:
         """Each sample's step and noise come from its own seed, whichever rank it falls to."""
         noise = torch.empty_like(like)
         for sample, seed in zip(noise, seeds.tolist(), strict=True):
@@ -132,7 +138,7 @@ class HarmoRecipe(Recipe):
             sample.copy_(torch.randn(sample.shape, generator=generator, device=like.device))
         is_noisiest = seeds % 2**16 < self.config.loss.noisiest_share * 2**16
         last = len(self.alpha_bars) - 1
-        return torch.where(is_noisiest, last, (seeds >> 32) % (last + 1)), noise
+        return np.where(is_noisiest, last, (seeds >> 32) % (last + 1)), noise
 
     def assemble(self, network: Denoiser) -> Model:
         config, estimator = self.config, self.estimator

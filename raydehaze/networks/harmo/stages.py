@@ -56,7 +56,8 @@ class DepthPipeline:
         if not stored_kind(self.estimator):
             copy_bundle(self._fine_tuned(job, runner), self.estimator)
         weights = hash_weights(Bundle.load(self.estimator).model)
-        estimate = Estimate(self.estimator, weights, "hazy", self.config.train.precision)
+        precision = self.config.train.precision
+        estimate = Estimate(self.estimator, weights, "hazy", runner.device(), precision)
         pairs = tuple(
             self._label(runner, d, {"estimator": weights}, estimate) for d in job.data.pairs
         )
@@ -106,7 +107,8 @@ class DepthPipeline:
         depth = self.config.depth
         if teacher:
             weights = teacher.name.removeprefix("teacher-")
-            estimate = Estimate(teacher, weights, "clear", self.config.train.precision)
+            precision = self.config.train.precision
+            estimate = Estimate(teacher, weights, "clear", runner.device(), precision)
             return self._label(runner, dataset, {"teacher": weights}, estimate)
         if depth.teacher == "pair":
             return self._label(runner, dataset, {"pair": depth.size}, PairFit(depth.size))
@@ -128,8 +130,8 @@ class DepthPipeline:
         folder = depth_maps.layer_folder(self.shared, dataset, producer)
         if not depth_maps.is_complete(folder):
             tasks = list(depth_maps.plan_layer(dataset, folder, labeller))
-            runs_a_network = isinstance(labeller, Estimate)
-            done = runner.map("Labelling depth", depth_maps.run_layer_task, tasks, runs_a_network)
+            device = labeller.device if isinstance(labeller, Estimate) else "cpu"
+            done = runner.map("Labelling depth", depth_maps.run_layer_task, tasks, device)
             depth_maps.finish_layer(dataset, folder, producer, done)
         return replace(dataset, layers=(("depth", folder),))
 
