@@ -1,5 +1,6 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+LOCAL_TESTS := --ignore tests/cluster --ignore tests/hosts
 
 .PHONY: setup demo test test-cluster lint bench bench-gpu reference
 
@@ -20,12 +21,13 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest --ignore tests/cluster -m "not slow"
+	$(BIN)/pytest $(LOCAL_TESTS) -m "not slow"
 
-# Needs `minio` on the PATH.
+# Needs `minio`, PostgreSQL and `ip` on the PATH. The hosts' network lies in a namespace of its own.
 test-cluster: setup
-	$(BIN)/pytest --ignore tests/cluster -m slow
+	$(BIN)/pytest $(LOCAL_TESTS) -m slow
 	$(BIN)/pytest tests/cluster
+	unshare --map-root-user --net sh -c 'ip link set lo up && $(BIN)/pytest tests/hosts'
 
 # ARGS=--help lists the options. One row needs `minio` on the PATH.
 bench: setup

@@ -1,5 +1,6 @@
 # Ray's cluster launcher on EC2: a small head, and spot GPU nodes that start when a job needs them.
-# Set the image, the instance profile (it needs your bucket) and MLFLOW_TRACKING_URI, and then:
+# Set the Docker image, MLFLOW_TRACKING_URI and the instance profiles. Both need your bucket, and
+# the head's also needs ssm:GetParameters, to find the machine image. Then:
 #   ray get-auth-token --generate
 #   ray up aws.yaml
 #   ray dashboard aws.yaml    # Forwards the Jobs API to http://127.0.0.1:8265.
@@ -22,7 +23,9 @@ docker:
     - --ulimit nofile=65536:65536
     - --env RAY_AUTH_MODE=token
     - --env RAY_AUTH_TOKEN_PATH=/home/ray/auth_token
-    - --env MLFLOW_TRACKING_URI=http://mlflow.internal:5000
+    - --env RAY_health_check_failure_threshold=20  # A node may be out of reach for a minute.
+    # By its private address: a server refuses a name that is not in MLFLOW_SERVER_ALLOWED_HOSTS.
+    - --env MLFLOW_TRACKING_URI=http://10.0.0.10:5000
 
 file_mounts:
   /home/ray/auth_token: ~/.ray/auth_token
@@ -33,6 +36,8 @@ available_node_types:
     resources: {CPU: 0}  # Drivers only.
     node_config:
       InstanceType: m6i.xlarge
+      # AWS's newest with Docker and a GPU driver. Ray's default has one that is too old for torch.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       IamInstanceProfile: {Name: raydehaze-head}  # It also starts the other nodes.
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true}}
@@ -42,6 +47,7 @@ available_node_types:
     resources: {CPU: 8, GPU: 1}
     node_config:
       InstanceType: g5.2xlarge
+      ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: {Name: raydehaze-worker}
       BlockDeviceMappings: *disk

@@ -13,7 +13,7 @@ x-mlflow-image: &mlflow-image
   build:
     dockerfile_inline: |
       FROM python:3.14-slim
-      RUN pip install --no-cache-dir mlflow==3.19.0 boto3 psycopg2-binary
+      RUN pip install --no-cache-dir mlflow==3.19.0 boto3 'psycopg[binary]'
       USER nobody
 
 services:

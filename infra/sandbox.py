@@ -30,8 +30,6 @@ _START_SECONDS = 180
 _STAY_ON_LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
-    "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
-    "NCCL_SOCKET_IFNAME": socket.if_indextoname(1),
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MINIO_UPDATE": "off",
@@ -41,6 +39,8 @@ _STAY_ON_LOOPBACK = {
 
 class Sandbox:
     """Each part is a process with a name, which can be killed and started again."""
+
+    host = HOST
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
@@ -73,7 +73,7 @@ class Sandbox:
         user, password = (
             self.environment[f"AWS_{n}"] for n in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")
         )
-        address = f"{HOST}:{self.ports['s3']}"
+        address = f"{self.host}:{self.ports['s3']}"
         command = ["minio", "server", str(self.folder / "s3"), "--address", address, "--quiet"]
         self._spawn("s3", command, {"MINIO_ROOT_USER": user, "MINIO_ROOT_PASSWORD": password})
         self._await("s3", self.ports["s3"])
@@ -83,7 +83,7 @@ class Sandbox:
 
     def start_mlflow(self) -> None:
         command = [sys.executable, "-m", "mlflow", "server", "--workers", "1"]
-        command += ["--host", HOST, "--port", str(self.ports["mlflow"])]
+        command += ["--host", self.host, "--port", str(self.ports["mlflow"])]
         command += ["--backend-store-uri", f"sqlite:///{self.folder}/mlflow.db"]
         command += ["--artifacts-destination", f"s3://{BUCKET}/mlflow"]
         self._spawn("mlflow", command, {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"})
@@ -146,16 +146,16 @@ class Sandbox:
                 start_new_session=True,
             )
 
-    def _await(self, name: str, port: int) -> None:
+    def _await(self, name: str, port: int, host: str | None = None) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while self.processes[name].poll() is None and time.monotonic() < deadline:
-            with contextlib.suppress(OSError), socket.create_connection((HOST, port)):
+            with contextlib.suppress(OSError), socket.create_connection((host or self.host, port)):
                 return
             time.sleep(0.2)
         sys.exit(f"{name} did not start. See {self.folder / name}.log")
 
     def _url(self, name: str) -> str:
-        return f"http://{HOST}:{self.ports[name]}"
+        return f"http://{self.host}:{self.ports[name]}"
 
 
 def _free_port() -> int:

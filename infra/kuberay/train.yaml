@@ -6,8 +6,9 @@ kind: RayJob
 metadata:
   name: raydehaze-train
 spec:
-  # A retry gets a new cluster, and resumes because run.name and run.storage are fixed.
-  backoffLimit: 5
+  # KubeRay would retry a mistake in the command too, so raise this only once the command works.
+  # A retry, or applying this file again, resumes, because run.name and run.storage are fixed.
+  backoffLimit: 0
   entrypoint: >-
     raydehaze train sgdn data.uri=s3://my-bucket/pairs
     run.storage=s3://my-bucket/raydehaze run.name=sgdn-1
@@ -27,10 +28,21 @@ spec:
       template:
         spec:
           restartPolicy: Never
+          terminationGracePeriodSeconds: 100
           containers:
             - name: head
               image: raydehaze:0.1.0
               envFrom: [{secretRef: {name: raydehaze-env}}]
+              # A node may be out of reach for a minute.
+              env: [{name: RAY_health_check_failure_threshold, value: "20"}]
+              # KubeRay deletes the pods as soon as it has told a job to stop.
+              lifecycle: &last-checkpoint
+                preStop:
+                  exec:
+                    command:
+                      - sh
+                      - -c
+                      - while pgrep -f '^ray::(RayTrainWorker|DehazingTrial)|raydehaze(.cli.job)? (train|tune|run) '; do sleep 1; done
               resources:
                 requests: {cpu: "2", memory: 12Gi}
                 limits: {cpu: "4", memory: 12Gi}
@@ -43,11 +55,13 @@ spec:
         template:
           spec:
             restartPolicy: Never
+            terminationGracePeriodSeconds: 100
             tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
             containers:
               - name: worker
                 image: raydehaze:0.1.0
                 envFrom: [{secretRef: {name: raydehaze-env}}]
+                lifecycle: *last-checkpoint
                 resources:
                   requests: {cpu: "6", memory: 24Gi, nvidia.com/gpu: 1}
                   limits: {cpu: "6", memory: 24Gi, nvidia.com/gpu: 1}

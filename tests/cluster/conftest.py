@@ -1,24 +1,17 @@
 import pytest
-from harness import PAIRS
-from helpers import write_pairs
+from harness import serve
 from sandbox import Sandbox
-
-from raydehaze.storage.location import Location
 
 
 @pytest.fixture(scope="session")
 def services(s3, tmp_path_factory):
     """MinIO and an MLflow server, in place of the S3 stand-in of the other tests."""
-    with Sandbox(tmp_path_factory.mktemp("sandbox")) as box, pytest.MonkeyPatch.context() as patch:
+    with Sandbox(tmp_path_factory.mktemp("sandbox")) as box:
         tracking = box.environment["MLFLOW_TRACKING_URI"]
         box.environment["MLFLOW_TRACKING_URI"] = tracking.replace("//", "//me:planted-in-a-url@")
         box.environment["MLFLOW_TRACKING_PASSWORD"] = "planted-in-a-variable"
-        for name, value in box.environment.items():
-            patch.setenv(name, value)
-        box.start_s3()
-        box.start_mlflow()
-        write_pairs(Location.of(PAIRS), scenes=12, variants=2)
-        yield box
+        with serve(box):
+            yield box
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """Submitted jobs in the sandbox, as a user and a failing cloud would treat them."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -10,8 +11,9 @@ import psutil
 import pytest
 import requests
 from commands import COMMAND, typed
-from helpers import TINY_SGDN
+from helpers import TINY_SGDN, write_pairs
 
+from raydehaze.cluster.submit import Jobs
 from raydehaze.storage.location import Location
 from raydehaze.tracking.store import open_client
 
@@ -21,6 +23,18 @@ STEPS = 400
 LONG_RUN = TINY_SGDN | ON_TWO_NODES | {"train.steps": STEPS, "train.log_every": 1}
 LONG_RUN |= {"train.checkpoint_every": 10, "cluster.cpus_per_worker": 1}
 printed = []  # All that any command wrote.
+
+
+@contextlib.contextmanager
+def serve(box):
+    """Its S3, with the pairs, and its MLflow, for this process and its commands."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in box.environment.items():
+            patch.setenv(name, value)
+        box.start_s3()
+        box.start_mlflow()
+        write_pairs(Location.of(PAIRS), scenes=12, variants=2)
+        yield
 
 
 def command(*arguments, **options):
@@ -75,6 +89,16 @@ class Run:
 
     def follow(self):
         return command("submit", "--follow", self.job, "--json", timeout=600)
+
+    def log(self):
+        return Jobs(None).log(self.job)
+
+    def begin(self):
+        """Wait for the first logged step."""
+        until(lambda: f"Training '{self.folder.name}'" in self.log() and self.logged_steps())
+
+    def ask_to_stop(self):
+        Jobs(None).stop(self.job)
 
     def checkpoints(self):
         names = [file.name for file in (self.folder / "checkpoints").files()]

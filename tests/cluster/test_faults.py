@@ -62,6 +62,19 @@ def test_training_goes_through_an_outage(sandbox, unbroken, service):
     assert_same_as(unbroken, run)
 
 
+def test_an_outage_does_not_use_up_the_minutes_and_is_announced(sandbox):
+    budget = {"train.steps": None, "train.minutes": 0.7, "train.checkpoint_every": 10**6}
+    run = Run("timed", budget | {"cluster.cache_gb": 0, "train.validate_every": 10**6}).start()
+    run.begin()
+    sandbox.kill("s3")
+    time.sleep(60)
+    stalled_at = run.logged_steps()[-1]
+    sandbox.start_s3()
+    done = run.follow()
+    assert succeeded(done)["steps"] > stalled_at + 20
+    assert "for data, outside any train.minutes" in done.stderr  # Only a worker says this.
+
+
 def test_a_stopped_job_resumes_past_a_truncated_checkpoint_on_one_worker(sandbox, tmp_path):
     run = Run("stopped", {"train.checkpoint_every": 1000, "train.checkpoint_minutes": 0.02}).start()
     until(run.checkpoints)

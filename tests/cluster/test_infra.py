@@ -17,12 +17,14 @@ import pytest
 import ray.scripts.scripts
 import yaml
 from harness import command, succeeded, until
+from hosts import launchers_ray_settings
 from mlflow.cli import server as mlflow_server
 from typer.main import get_group
 
 import raydehaze
 from raydehaze.cli.app import app
 from raydehaze.cli.checks import check_command
+from raydehaze.cluster.train import STOP_SECONDS
 
 ROOT = Path(__file__).parents[2]
 INFRA = ROOT / "infra"
@@ -67,6 +69,18 @@ def test_a_manifest_agrees_with_the_image(name):
         ray.scripts.scripts.start.make_context("start", options)
 
 
+@pytest.mark.parametrize("name", MANIFESTS)
+def test_a_manifest_has_the_settings_that_the_hosts_are_tested_with(name):
+    spec = cluster_spec(MANIFESTS[name])
+    pods = [each["template"]["spec"] for each in (spec["headGroupSpec"], *spec["workerGroupSpecs"])]
+    variables = {each["name"]: each["value"] for each in pods[0]["containers"][0]["env"]}
+    assert variables == launchers_ray_settings() != {}
+    assert all(f"{n}={v}" in (INFRA / "slurm.sh").read_text() for n, v in variables.items())
+    for pod in pods:
+        assert pod["terminationGracePeriodSeconds"] > STOP_SECONDS
+        assert pod["containers"][0]["lifecycle"] == pods[0]["containers"][0]["lifecycle"]
+
+
 @pytest.mark.parametrize("name", JOBS)
 def test_a_jobs_entrypoint_parses_and_can_resume(name):
     spec = MANIFESTS[name]["spec"]
@@ -84,6 +98,7 @@ def test_the_launcher_file_fits_rays_schema():
     schema = resources.files("ray.autoscaler").joinpath("ray-schema.json").read_text()
     jsonschema.validate(launcher, json.loads(schema))
     assert launcher["docker"]["image"] == IMAGE
+    assert all(kind["node_config"]["ImageId"] for kind in launcher["available_node_types"].values())
     for line in launcher["head_start_ray_commands"] + launcher["worker_start_ray_commands"]:
         ray.scripts.scripts.start.make_context("start", line.partition("ray start")[2].split())
 
@@ -127,7 +142,7 @@ def test_compose_has_no_default_password_and_publishes_on_loopback_only():
 def test_the_copied_sandbox_script_serves_jobs_and_ends_what_it_started(tmp_path):
     written = succeeded(command("init", str(tmp_path), "--json"))["written"]
     assert {name.removeprefix("infra/") for name in written if name.startswith("infra/")} == {
-        *("Dockerfile", "aws.yaml", "compose.yaml", "sandbox.py"),  # Each is checked here.
+        *("Dockerfile", "aws.yaml", "compose.yaml", "sandbox.py", "slurm.sh"),  # All tested.
         *(f"kuberay/{name}" for name in MANIFESTS),
     }
     script = psutil.Popen([sys.executable, "infra/sandbox.py", "box", "--nodes=1"], cwd=tmp_path)
