@@ -35,10 +35,14 @@ def rate_under_ray(pairs: str) -> float:
     verb("prepare", pairs, "--out", shards)
     settings = [f"train.steps={STEPS}", f"train.validate_every={STEPS}", "run.register=null"]
     result, _ = verb("train", PRESET, f"data.uri={shards}", storage, *settings)
-    points = open_client().get_metric_history(result["run_id"], "samples_per_second")
-    seconds = {each.step: each.timestamp / 1000 for each in points if each.step < STEPS}
+    return BATCH * steps_a_second(result["run_id"], WARM_UP_STEPS, STEPS)
+
+
+def steps_a_second(run_id: str, first: int, stop: int) -> float:
+    points = open_client().get_metric_history(run_id, "samples_per_second")
+    seconds = {each.step: each.timestamp / 1000 for each in points if each.step < stop}
     last = max(seconds)
-    return BATCH * (last - WARM_UP_STEPS) / (seconds[last] - seconds[WARM_UP_STEPS])
+    return (last - first) / (seconds[last] - seconds[first])
 
 
 def main() -> bool:

@@ -1,0 +1,1 @@
+../tests/hosts/hosts.py
