@@ -53,8 +53,11 @@ class Learner:
                     module.compile(dynamic=False)
         self._parallel: nn.Module = self.network
         if runtime.world_size > 1:
+            # Otherwise DDP regroups the gradients after its first step. That reorders a sum of
+            # three or more, so a resumed run would round unlike an unbroken one.
+            keeps_groups = recipe.skips_weights or runtime.world_size > 2
             self._parallel = DistributedDataParallel(
-                self.network, find_unused_parameters=recipe.skips_weights
+                self.network, find_unused_parameters=keeps_groups
             )
 
     def step(self, batch: Batch, step: int, progress: float) -> StepResult:

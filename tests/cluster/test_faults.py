@@ -40,6 +40,7 @@ def test_a_killed_worker_node_and_driver_change_nothing(sandbox, unbroken):
     process_named(sandbox, "node-0", "RayTrainWorker").kill()
     run.advance()
     sandbox.kill("node-1")
+    until(lambda: "has room for 1 since it lost 127.0.0.1" in run.log())
     sandbox.start_node("node-1", cpus=1)
     run.advance()
     process_named(sandbox, "head", "raydehaze.cli.job").kill()

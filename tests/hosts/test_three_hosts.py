@@ -88,14 +88,6 @@ def test_an_elastic_run_shrinks_and_grows_again(hosts):
     assert run.logged_steps() == list(range(1, max(run.checkpoints()) + 1))
 
 
-def test_a_run_says_which_node_it_lost_and_goes_on_when_that_returns(hosts):
-    (run := Run("fixed", ON_ALL | {"train.steps": 80}).start()).advance()
-    hosts.kill("host-2")
-    until(lambda: "has room for 2 since it lost 10.0.0.12" in run.log())
-    hosts.start_ray("host-2")
-    assert succeeded(run.follow())["steps"] == 80
-
-
 def test_kuberays_hook_waits_for_the_last_checkpoint():
     manifest = yaml.safe_load((INFRA / "kuberay/train.yaml").read_text())
     [head] = manifest["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"]
