@@ -9,7 +9,7 @@ from rows import at_least, at_most
 from timing import fresh_home, verb
 
 import raydehaze
-from raydehaze.data.sources import list_images
+from raydehaze.data.listing import list_images
 from raydehaze.evaluation.harm import unchanged
 from raydehaze.imaging.files import decode
 from raydehaze.storage.location import Location

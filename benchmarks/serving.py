@@ -19,7 +19,7 @@ import requests
 from PIL import Image
 
 import raydehaze
-from raydehaze.data.sources import list_images
+from raydehaze.data.listing import list_images
 from raydehaze.imaging.files import Pixels, decode
 from raydehaze.storage.location import Location
 from raydehaze.tracking.store import tracking_uri

@@ -11,7 +11,7 @@ import pyarrow as pa
 from PIL import Image
 from timing import Work, seconds_of
 
-from raydehaze.data.sources import list_images
+from raydehaze.data.listing import list_images
 from raydehaze.data.tiles import Window, decode_tiles, encode_tiles
 from raydehaze.imaging.files import Pixels, decode
 from raydehaze.storage.location import Location

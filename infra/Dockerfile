@@ -8,7 +8,7 @@ COPY --chown=ray pipelines /tmp/source/pipelines
 COPY --chown=ray tune_spaces /tmp/source/tune_spaces
 COPY --chown=ray examples /tmp/source/examples
 COPY --chown=ray infra/Dockerfile /tmp/source/infra/
-RUN pip install --no-cache-dir --constraint /tmp/source/constraints.txt '/tmp/source[az,depth,detection,gs,onnx,video]' \
+RUN pip install --no-cache-dir --constraint /tmp/source/constraints.txt '/tmp/source[az,depth,detection,gs,heic,onnx,video]' \
     && rm -r /tmp/source
 
 ENV RAY_USAGE_STATS_ENABLED=0

@@ -58,3 +58,8 @@ def refuse_secrets(text: str, label: str) -> None:
 def last_line(error: object) -> str:
     """Of an error that holds another process's traceback, this is the cause."""
     return str(error).strip().rpartition("\n")[2]
+
+
+def legible(name: str) -> str:
+    """A file's name as text that can be stored. Bytes that are not UTF-8 are spelt out."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -91,9 +91,12 @@ class Evaluated(TypedDict):
 
 class Dehazed(TypedDict):
     out: str
-    images: int
+    images: int  # Or the frames of one video.
+    videos: int
     skipped: int
     failed: list[str]
+    left_out: list[str]  # Files that are no pictures, or are results.
+    notes: list[str]  # What results lack of their inputs.
     cuts: NotRequired[int]  # Of a video.
 
 

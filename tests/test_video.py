@@ -124,7 +124,7 @@ def test_a_preview_has_only_its_span_and_starts_at_zero(tmp_path, start, duratio
 @pytest.mark.parametrize(
     ("span", "message"),
     [
-        ({"start": 9}, "past the video's end"),
+        ({"start": 9}, "past its end"),
         ({"start": "-1"}, "MM:SS"),
         ({"duration": 0}, "above"),
     ],

@@ -39,6 +39,7 @@ def _options(
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(100_000)  # Collections took a fifth of the time that imports take.
     for stop in (signal.SIGINT, signal.SIGTERM):  # A shell's background job ignores the first.
         signal.signal(stop, signal.default_int_handler)

@@ -106,7 +106,9 @@ def synthesize(
 
 @verbs.command()
 def curate(
-    frames: Annotated[str, typer.Argument(help="Timestamped frames, a folder for each camera.")],
+    frames: Annotated[
+        str, typer.Argument(help="Timestamped frames or videos, a folder for each camera.")
+    ],
     out: Annotated[str, typer.Option(help="Where the pairs go.")],
     max_hours: Annotated[float, typer.Option(help="From a frame to its reference.")] = Limits.hours,
     max_shift: Annotated[float, typer.Option(help="Of the short side.")] = Limits.shift,

@@ -92,7 +92,11 @@ def dehaze(
     ] = False,
     realtime: Realtime = False,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace other files in the --out folder.")
+        bool,
+        typer.Option("--overwrite", help="Replace retouched results, and other files in --out."),
+    ] = False,
+    strip_metadata: Annotated[
+        bool, typer.Option("--strip-metadata", help="Drop time, place, camera and the like.")
     ] = False,
     workers: Workers = None,
     steps: Steps = None,
@@ -117,6 +121,7 @@ def dehaze(
             compare=compare,
             realtime=realtime,
             overwrite=overwrite,
+            strip_metadata=strip_metadata,
             workers=workers,
             steps=steps,
             seed=seed,

@@ -156,9 +156,15 @@ def _cell(value: float | None, unit: Any, digits: Any) -> str:
 
 
 def dehaze(result: results.Dehazed) -> str:
-    kind = "frame(s)" if "cuts" in result else "image(s)"
+    counts = [f"{result['images']} {'frame(s)' if 'cuts' in result else 'image(s)'}"]
+    counts += [f"{result['videos']} video(s)"] * bool(result["videos"] and "cuts" not in result)
     earlier = f", {result['skipped']} of them earlier" if result["skipped"] else ""
-    return f"Dehazed {result['images']} {kind}{earlier}: {result['out']}"
+    lines = [f"Dehazed {' and '.join(counts)}{earlier}: {result['out']}", *result["notes"]]
+    if others := result["left_out"]:
+        lines.append(
+            f"Left out {len(others)} file(s) that are not hazy pictures: {abridge(others)}"
+        )
+    return "\n".join(lines)
 
 
 def promote(result: results.Promoted) -> str:

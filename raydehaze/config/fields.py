@@ -19,6 +19,21 @@ _BOUNDS = {
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
+MOST_NESTING = 32
+
+
+def check_nesting(text: str, label: str) -> None:
+    """YAML's loaders recurse, and its parser does not."""
+    import yaml
+
+    depth = 0
+    for event in yaml.parse(text, yaml.SafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MOST_NESTING:
+            raise UserError(f"{label} is nested more than {MOST_NESTING} levels deep.")
+
+
 class Typed(str):
     """A value from the command line. It stays text for a text key: `007`, `a #1`, `no`."""
 
@@ -29,6 +44,7 @@ class Typed(str):
         from yaml import YAMLError
 
         try:
+            check_nesting(self, "A value")
             return OmegaConf.to_container(OmegaConf.from_dotlist([f"_={self}"]))["_"]  # type: ignore[index, call-overload]
         except (YAMLError, OmegaConfBaseException):
             return str(self)

@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from raydehaze.config.code import anchored
-from raydehaze.config.fields import Typed, flatten
+from raydehaze.config.fields import MOST_NESTING, Typed, check_nesting, flatten
 from raydehaze.errors import UserError, suggest
 from raydehaze.storage.location import Location
 
@@ -63,7 +63,8 @@ def read_yaml(path: Location) -> dict[str, Any]:
     if path.entry().size > _MOST_BYTES:
         raise UserError(f"{path} is larger than 1 MB, so it is not a config.")
     try:
-        values = OmegaConf.to_container(OmegaConf.load(io.StringIO(path.read_text())))
+        check_nesting(text := path.read_text(), str(path))
+        values = OmegaConf.to_container(OmegaConf.load(io.StringIO(text)))
     except _YAML_ERRORS as error:
         raise UserError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(values, dict):
@@ -80,6 +81,8 @@ def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
             raise UserError(
                 f"'{override}' is not KEY=VALUE, as in data.uri=pairs/ or train.steps=1000."
             )
+        if key.count(".") > MOST_NESTING:
+            raise UserError(f"The key '{key:.40}...' has more than {MOST_NESTING} levels.")
         values[key.strip()] = Typed(text)
     return values
 

@@ -9,11 +9,13 @@ from typing import Literal
 import numpy as np
 
 from raydehaze.config.curation import Limits
+from raydehaze.data.stills import Still
 from raydehaze.data.timestamps import camera_of, time_in_name
 from raydehaze.errors import UserError
 from raydehaze.imaging.alignment import find_shift
 from raydehaze.imaging.appearance import Appearance, haze_density
-from raydehaze.imaging.files import Pixels, decode, load_image, time_taken, to_pixels
+from raydehaze.imaging.files import Pixels, decode, read_picture
+from raydehaze.imaging.formats.exif import time_taken
 from raydehaze.imaging.resize import shrink
 from raydehaze.imaging.scene import largest_change, sky_share
 from raydehaze.storage.location import Location
@@ -39,23 +41,30 @@ class Frame:
     down: float = 0  # From the reference.
     right: float = 0
     density: float = 0
+    file: Location = Location("")
 
     def dropped(self, reason: str) -> "Frame":
         return replace(self, outcome="dropped", reason=reason)
 
 
-def read_frame(root: Location, name: str) -> Frame:
+def read_frame(still: Still) -> Frame:
+    name = still.name
     try:
-        pixels = to_pixels(image := load_image((root / name).read(), name))
+        if still.fault:
+            raise UserError(still.fault)
+        picture = read_picture(still.file.read(), name)
     except UserError as error:
         return Frame(name).dropped(f"unreadable: {error}")
-    if (time := time_taken(image) or time_in_name(name)) is None:
+    if (time := still.time or time_taken(picture.metadata) or time_in_name(name)) is None:
         return Frame(name).dropped("no time: none in its EXIF, and none in its name, year first")
+    if picture.frames[1:]:
+        return Frame(name).dropped(f"unreadable: it has {len(picture.frames)} frames")
+    pixels = picture.frames[0].pixels()
     look = Appearance.of(pixels)
     if (brightness := float(look.grey.mean())) < _LEAST_BRIGHTNESS:
         return Frame(name, time=time).dropped(f"too dark: its mean level is {brightness:.0f}")
     measures = look.contrast / brightness, look.veil, sky_share(pixels)
-    return Frame(name, "open", "", time, pixels.shape[:2], *measures)
+    return Frame(name, "open", "", time, pixels.shape[:2], *measures, file=still.file)
 
 
 def choose_references(
@@ -88,11 +97,11 @@ def choose_references(
                 yield shot.dropped(f"no reference: the nearest is {nearest:.1f} hours away"), []
 
 
-def pair_frame(root: Location, limits: Limits, frame: Frame, references: list[Frame]) -> Frame:
+def pair_frame(limits: Limits, frame: Frame, references: list[Frame]) -> Frame:
     """With the nearest reference that fits. If none does, the nearest's fault is the reason."""
-    hazy, first = _pixels(root, frame), None
+    hazy, first = _pixels(frame), None
     for reference in references:
-        tried = _try_reference(frame, hazy, reference, _pixels(root, reference), limits)
+        tried = _try_reference(frame, hazy, reference, _pixels(reference), limits)
         if tried.outcome == "paired":
             return tried
         first = first or tried
@@ -139,5 +148,5 @@ def cut(pixels: Pixels, area: tuple[range, range], frame: Frame | None = None) -
     ]
 
 
-def _pixels(root: Location, frame: Frame) -> Pixels:
-    return decode((root / frame.name).read(), frame.name)
+def _pixels(frame: Frame) -> Pixels:
+    return decode(frame.file.read(), frame.name)

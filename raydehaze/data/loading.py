@@ -1,6 +1,7 @@
 """Reads one match from its source files, as images of one size."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from raydehaze.data.pairing import Match
 from raydehaze.data.sources import SourceFile
 from raydehaze.errors import UserError
 from raydehaze.imaging.alignment import find_shift
-from raydehaze.imaging.files import Pixels, decode, decode_map
+from raydehaze.imaging.files import Pixels, decode_map, read_frame
+from raydehaze.imaging.picture import Frame
 
 _SOTS_CLEAR, _SOTS_HAZY = (480, 640), (460, 620)
 _MOST_BORDER = 32
@@ -18,13 +20,21 @@ _MOST_BORDER = 32
 
 def read_match(match: Match, files: Mapping[str, SourceFile]) -> dict[str, Pixels]:
     """`hazy`, and `clear` and `mask` if it has them."""
-    images = {"hazy": decode(files[match.hazy].location.read(), match.hazy)}
-    if match.clear:
-        clear = decode(files[match.clear].location.read(), match.clear)
-        images["clear"] = align(clear, images["hazy"], match)
+    names = filter(None, (match.hazy, match.clear))
+    hazy, *clear = on_one_scale([read_frame(files[n].location.read(), n) for n in names])
+    images = {"hazy": hazy.pixels()}
+    if clear:
+        images["clear"] = align(clear[0].pixels(), images["hazy"], match)
     if match.mask:
         images["mask"] = decode_mask(files[match.mask].location.read(), images["hazy"], match)
     return images
+
+
+def on_one_scale(frames: list[Frame]) -> list[Frame]:
+    """A dark frame alone could be taken for one of fewer bits than its partner."""
+    if len({frame.samples.dtype for frame in frames}) > 1 or any(f.black for f in frames):
+        return frames
+    return [replace(frame, white=max(each.white for each in frames)) for frame in frames]
 
 
 def crop_border(image: NDArray[Any], size: tuple[int, ...]) -> NDArray[Any]:

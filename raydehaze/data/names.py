@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import dataclass
 
 _WORDS_BY_ROLE = {
-    "hazy": ("hazy", "haze", "fog", "foggy", "input", "in", "lq", "synthetic"),
+    "hazy": ("hazy", "haze", "fog", "foggy", "foggydbf", "input", "in", "lq", "synthetic"),
     "clear": (
         *("clear", "clean", "gt", "groundtruth", "target", "hq", "original", "reference"),
         *("hazefree", "fogfree"),
@@ -36,6 +36,7 @@ class Parsed:
     folders: tuple[str, ...]  # Without the words that name a role.
     fixed_folders: int  # How many lie above the role's folder; those below may be just parts.
     words: tuple[str, ...]
+    is_variant: bool = False  # Its role is only a part of a folder's name, as in `left_foggy`.
 
 
 def fold(text: str) -> str:
@@ -62,7 +63,13 @@ def parse(name: str, given_role: str | None = None) -> Parsed:
     if first in _OUTRANK_A_FOLDER and len(words) > 1:
         role = role or _ROLES[first]
         del words[0]
-    return Parsed(name, given_role or role, folders, fixed, tuple(words))
+    is_variant = role is not None and _is_variant(path)
+    return Parsed(name, given_role or role, folders, fixed, tuple(words), is_variant)
+
+
+@functools.lru_cache(1024)
+def _is_variant(path: str) -> bool:
+    return _parse_folders(path, False)[0] != _parse_folders(path, True)[0]
 
 
 @functools.lru_cache(1024)

@@ -41,6 +41,7 @@ def pair_files(
     """
     files = [parse(name, (roles or {}).get(name)) for name in sorted(names)]
     files = [file for file in files if file.role in ("depth", "mask") or is_image(file.name)]
+    files = _with_originals(files)
     partners: dict[_Key, list[str]] = defaultdict(list)
     for file in files:
         if file.role in PARTNERS:
@@ -57,6 +58,25 @@ def pair_files(
     paired = {name for match in matches for name in match.names}
     images = (file.name for file in files if file.role != "unused" and is_image(file.name))
     return Pairing(matches, [name for name in images if name not in paired])
+
+
+def _with_originals(files: list[Parsed]) -> list[Parsed]:
+    """`left/` holds the clear images of `left_foggy/`, as in Foggy Cityscapes."""
+    hazy, clear = (
+        {
+            file.folders[: file.fixed_folders]
+            for file in files
+            if file.is_variant and file.role == role
+        }
+        for role in ("hazy", "clear")
+    )
+    if not (originals := hazy - clear):
+        return files
+
+    def is_original(file: Parsed) -> bool:
+        return file.role is None and any(file.folders[: len(each)] == each for each in originals)
+
+    return [replace(file, role="clear") if is_original(file) else file for file in files]
 
 
 def settle_splits(matches: list[Match]) -> list[Match]:

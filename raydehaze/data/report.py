@@ -65,16 +65,21 @@ def read_findings(folder: Location) -> dict[str, Any]:
 
 def warnings_in(described: Mapping[str, Any]) -> list[str]:
     """Of a manifest together with its findings."""
-    lines = [
-        f"{len(found)} {title}: {abridge((each['hazy'] for each in found), 3)}"
-        for kind, title in _CONCERNS.items()
-        if (found := described.get(kind))
-    ]
+    found = {kind: [each["hazy"] for each in described.get(kind) or []] for kind in _CONCERNS}
+    lines = [line for kind, names in found.items() for line in _warning(_CONCERNS[kind], names)]
     return lines + orphan_warnings(described["orphans"])
 
 
+def swap_warnings(names: Sequence[str]) -> list[str]:
+    return _warning(_CONCERNS["swapped"], names)
+
+
 def orphan_warnings(orphans: Sequence[str]) -> list[str]:
-    return [f"{len(orphans)} image(s) are in no pair: {abridge(orphans, 3)}"] if orphans else []
+    return _warning("image(s) are in no pair", orphans)
+
+
+def _warning(title: str, names: Sequence[str]) -> list[str]:
+    return [f"{len(names)} {title}: {abridge(names, 3)}"] if names else []
 
 
 def _faulty_pairs(pairs: Sequence[Pair], measures: _Measures) -> Iterator[tuple[str, Pair, str]]:

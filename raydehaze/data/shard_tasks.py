@@ -5,20 +5,21 @@ import hashlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from raydehaze.data.dataset import FORMAT
-from raydehaze.data.loading import align, decode_mask
+from raydehaze.data.loading import align, decode_mask, on_one_scale
 from raydehaze.data.pairing import Match
 from raydehaze.data.shards import INDEX_SCHEMA, EncodedImage, encode_image, write_shard, write_table
 from raydehaze.data.sources import Source, SourceFile
 from raydehaze.errors import UserError
 from raydehaze.imaging.alignment import rough_shift
 from raydehaze.imaging.appearance import Appearance, haze_density, looks_swapped
-from raydehaze.imaging.files import Pixels, decode, decode_map
+from raydehaze.imaging.files import Pixels, decode_map, read_frame
+from raydehaze.imaging.picture import Frame
 from raydehaze.storage.location import Location, digest
 
 SHARDS, RECEIPTS = "shards", "receipts"
@@ -101,6 +102,12 @@ class _Picture:
     file: bytes
     pixels: Pixels
     appearance: Appearance
+    frame: Frame
+
+    @classmethod
+    def of(cls, file: bytes, pixels: Pixels, frame: Frame) -> Self:
+        """Only an 8-bit file is sure to give these pixels again: others depend on a range."""
+        return cls(file if frame.is_8_bit else b"", pixels, Appearance.of(pixels), frame)
 
 
 class _Shard:
@@ -114,19 +121,20 @@ class _Shard:
 
     def add(self, match: Match) -> None:
         """All of its files, or none."""
-        file = self._read(match.hazy)
-        pixels = decode(file, match.hazy)
-        hazy = _Picture(file, pixels, Appearance.of(pixels))
-        clear = hazy if match.clear == match.hazy else None  # A photo is paired with itself.
-        if match.clear and not clear:
-            clear = self._aligned_clear(match.clear, hazy, match)
+        frame = read_frame(file := self._read(match.hazy), match.hazy)
+        if match.clear in (None, match.hazy):  # A photo is paired with itself.
+            hazy = _Picture.of(file, frame.pixels(), frame)
+            clear = hazy if match.clear else None
+        else:
+            hazy, clear = self._pair(match, file, frame)
+        pixels = hazy.pixels
         if match.mask:
             self._keep(match.mask, decode_mask(self._read(match.mask), pixels, match), b"")
         if match.depth and match.depth not in self._depth_maps:
             self._add_depth(match.depth)
         if match.clear and clear:
             self._keep(match.clear, clear.pixels, clear.file, clear.appearance)
-        self._keep(match.hazy, pixels, file, hazy.appearance)
+        self._keep(match.hazy, pixels, hazy.file, hazy.appearance)
         self.measures[match.hazy] |= _measure(hazy, clear)
 
     def _add_depth(self, name: str) -> None:
@@ -140,18 +148,22 @@ class _Shard:
     def _read(self, name: str) -> bytes:
         return self._files[name].location.read()
 
-    def _aligned_clear(self, name: str, hazy: _Picture, match: Match) -> _Picture:
+    def _pair(self, match: Match, file: bytes, frame: Frame) -> tuple[_Picture, _Picture]:
+        name = str(match.clear)
         if self._clear and self._clear[0] == name and name in self.images:
-            picture = self._clear[1]
-            align(picture.pixels, hazy.pixels, match, may_crop=False)
-            return picture
-        whole = decode(file := self._read(name), name)
-        pixels = align(whole, hazy.pixels, match)
-        self._clear = (
-            name,
-            _Picture(file if pixels is whole else b"", pixels, Appearance.of(pixels)),
-        )
-        return self._clear[1]
+            clear = self._clear[1]
+            frame, wanted = on_one_scale([frame, clear.frame])
+            if wanted.white != clear.frame.white:
+                raise UserError(
+                    f"{match.hazy} has values up to {frame.white:g}, and the other images of its "
+                    f"scene up to {clear.frame.white:g}. Scale them alike."
+                )
+            align(clear.pixels, pixels := frame.pixels(), match, may_crop=False)
+            return _Picture.of(file, pixels, frame), clear
+        frame, other = on_one_scale([frame, read_frame(clear_file := self._read(name), name)])
+        aligned = align(whole := other.pixels(), pixels := frame.pixels(), match)
+        self._clear = name, _Picture.of(clear_file if aligned is whole else b"", aligned, other)
+        return _Picture.of(file, pixels, frame), self._clear[1]
 
     def _keep(self, name: str, pixels: Pixels, file: bytes, look: Appearance | None = None) -> None:
         if name in self.images:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from raydehaze.data.cache import CacheSettings, TileCache
 from raydehaze.data.shards import INDEX, read_table
 from raydehaze.data.tiles import Window, decode_tiles, encode_tiles
-from raydehaze.imaging.files import Pixels, decode
+from raydehaze.imaging.files import Pixels, read_picture
 from raydehaze.imaging.resize import reduce
 from raydehaze.storage.location import Location
 
@@ -27,9 +27,13 @@ class ImageStore:
             tile_offsets.values.to_numpy(),
         )
         self._folder = folder
-        self._decoded = functools.lru_cache(2)(lambda name: decode(self.file(name), name))
+        self._decoded = functools.lru_cache(2)(self._decode)
         self._is_remote = not folder.is_local
         self._cache = TileCache(cache, folder / INDEX, self._shapes) if cache else None
+
+    def _decode(self, name: str) -> Pixels:
+        """Its first frame: an earlier release stored files that have more."""
+        return read_picture(self.file(name), name).frames[0].pixels()
 
     def size(self, name: str) -> tuple[int, int]:
         height, width, _ = self._shapes[self._rows[name]].tolist()

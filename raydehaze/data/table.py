@@ -1,86 +1,140 @@
 """A CSV file of pairs, as spreadsheets save it."""
 
+import contextlib
 import csv
 import functools
-import io
 import itertools
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
 
 from raydehaze.data.names import SPLIT_WORDS, fold, parse, role_of, split_of
 from raydehaze.data.pairing import PARTNERS, Match
 from raydehaze.errors import UserError, abridge, suggest
 from raydehaze.imaging.files import is_image
-from raydehaze.storage.location import FileEntry, Location
+from raydehaze.storage.location import FileEntry, Location, decode_text
 
 SUFFIXES = (".csv", ".tsv", ".txt")
-_MOST_BYTES = 256 << 20
-_DELIMITERS, _MOST_TITLE_ROWS = ",;\t|", 50
+_MOST_BYTES, _MOST_ROWS, _LONGEST_LINE = 256 << 20, 2_000_000, 1 << 16
+_DELIMITERS, _MOST_TITLE_ROWS, _MOST_FAULTS = ",;\t|", 50, 5
 _COLUMNS = ("hazy", *PARTNERS, "split")
+# Of Windows in China, Japan, Korea, Taiwan, and eastern and central Europe.
+_CODE_PAGES = ("gb18030", "cp932", "cp949", "cp950", "cp1251", "cp1250")
+
+_Pairs = tuple[list[Match], dict[str, FileEntry]]
 
 
-def read_pairs_table(table: Location) -> tuple[list[Match], dict[str, FileEntry]]:
+def read_pairs_table(table: Location, notes: list[str]) -> _Pairs:
     """The matches and their files. A name is relative to the table's folder, or else whole."""
     if table.entry().size > _MOST_BYTES:
         raise UserError(f"{table} is larger than 256 MB, so it is not a list of pairs.")
-    finder, matches, faults = _Finder(table.parent), dict[str, Match](), []
-    rows = _rows(table)
-    is_paired = any(row.get("clear") for _, row in rows)
-    for line, row in rows:
+    data, finder = table.read(), _Finder(table.parent)
+    if max(data.count(b"\n"), data.count(b"\r")) > _MOST_ROWS:
+        raise UserError(f"{table} has more than {_MOST_ROWS:,} rows. Split it.")
+    try:
+        return _read(table, text := decode_text(data), finder, notes)
+    except UserError as error:
+        if data.decode(errors="ignore").removeprefix("\ufeff") == text or b"\0" in data:
+            raise
+        # Such a file does not say which it is. The right one is that whose names are there.
+        for page in _CODE_PAGES:
+            with contextlib.suppress(UserError, UnicodeError):
+                return _read(table, data.decode(page), finder, notes)
+        raise UserError(
+            f"{error}\nThe file is not in UTF-8, so names may be misread. Save it as CSV UTF-8."
+        ) from None
+
+
+def _read(table: Location, text: str, finder: "_Finder", notes: list[str]) -> _Pairs:
+    sheet, matches, faults, repeats = _Sheet(table, text), dict[str, Match](), [], []
+    is_paired = any(row.get("clear") for _, row in sheet.rows())
+    for line, row in sheet.rows():
         try:
             match = _match(row, finder, is_paired)
-            if matches.setdefault(match.hazy, match) != match:
+            if (first := matches.setdefault(match.hazy, match)) != match:
                 raise UserError(f"{match.hazy} is in an earlier row too, with other values")
+            repeats += [line] * (first is not match)
         except UserError as error:
             faults.append(f"{table}, line {line}: {error}")
+        if len(faults) > _MOST_FAULTS:
+            raise UserError("\n".join([*faults[:-1], "and more"]))
     if faults or not matches:
-        raise UserError(abridge(faults, separator="\n") or f"{table} lists no images.")
-    return sorted(matches.values(), key=lambda match: match.hazy), finder.found
+        raise UserError("\n".join(faults) or f"{table} lists no images.")
+    if repeats:
+        lines = abridge(map(str, repeats), 3)
+        notes.append(f"{table} repeats {len(repeats)} row(s), which count once: line {lines}")
+    if sheet.unused:
+        notes.append(f"{table} has columns that are not used: {abridge(sheet.unused)}")
+    names = (name for match in matches.values() for name in match.names)
+    return sorted(matches.values(), key=lambda m: m.hazy), {n: finder.found[n] for n in names}
 
 
-def _rows(table: Location) -> list[tuple[int, dict[str, str]]]:
+class _Sheet:
     """The header, and with it the delimiter, is the early row that names the most columns."""
-    text = table.read_text()
-    candidates = [
-        (sum(map(bool, header)), -line, delimiter, header, cells)
-        for delimiter in _DELIMITERS
-        for line, cells in itertools.islice(_cells(table, text, delimiter), _MOST_TITLE_ROWS)
-        if "hazy" in (header := [_column(cell) or "" for cell in cells])
-    ]
-    if not candidates:
-        raise UserError(f"{table} needs a header row that names its columns, as in: hazy,clear")
-    _, start, delimiter, header, titles = max(
-        candidates, key=lambda each: (each[0], len(each[4]), each[1])
-    )
-    rows = [
-        (n, cells) for n, cells in _cells(table, text, delimiter) if n > -start and cells != titles
-    ]
-    for place, title in enumerate(titles):
-        values = {fold(cells[place]) for _, cells in rows if len(cells) > place} - {""}
-        if header[place] or not values:
-            continue
-        if "split" not in header and values <= SPLIT_WORDS.keys():
-            header[place] = "split"
-        elif "clear" not in header and all(map(is_image, values)):
-            raise UserError(
-                f"{table} has images under '{title}'. If they are the clear ones, name it 'clear'."
-            )
-    if twice := [name for name in _COLUMNS if header.count(name) > 1]:
-        raise UserError(f"{table} has two {twice[0]} columns. Rename one.")
-    named = (
-        (n, {k: v for k, v in zip(header, cells, strict=False) if k and v}) for n, cells in rows
-    )
-    return [(line, row) for line, row in named if row]
 
+    def __init__(self, table: Location, text: str) -> None:
+        self._table, self._text = table, text
+        candidates = [
+            (sum(map(bool, header)), len(cells), -line, delimiter, header, cells)
+            for delimiter in _DELIMITERS
+            for line, cells in itertools.islice(self._cells(delimiter), _MOST_TITLE_ROWS)
+            if "hazy" in (header := [_column(cell) or "" for cell in cells])
+        ]
+        if not candidates:
+            raise UserError(f"{table} needs a header row that names its columns, as in: hazy,clear")
+        *_, start, self._delimiter, self._header, self._titles = max(
+            candidates, key=lambda c: c[:3]
+        )
+        self._start, self.unused = -start, list[str]()
+        if not all(self._header):
+            self._read_unnamed_columns()
+        if twice := [name for name in _COLUMNS if self._header.count(name) > 1]:
+            raise UserError(f"{table} has two {twice[0]} columns. Rename one.")
 
-def _cells(table: Location, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for cells in reader:
-            yield reader.line_num, [cell.strip() for cell in cells]
-    except csv.Error as error:
-        raise UserError(f"{table}, line {reader.line_num}: {error}.") from None
+    def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
+        for line, cells in self._body():
+            if row := {k: v for k, v in zip(self._header, cells, strict=False) if k and v}:
+                yield line, row
+
+    def _read_unnamed_columns(self) -> None:
+        header, kinds = self._header, defaultdict[int, set[str]](set)
+        for _, cells in self._body():
+            for place, (name, cell) in enumerate(zip(header, cells, strict=False)):
+                if cell and not name and "other" not in kinds[place]:
+                    is_split = fold(cell) in SPLIT_WORDS
+                    kinds[place].add(
+                        "split" if is_split else "image" if is_image(cell) else "other"
+                    )
+        for place, found in sorted(kinds.items()):
+            if found == {"split"} and "split" not in header:
+                header[place] = "split"
+            elif found == {"image"} and "clear" not in header:
+                raise UserError(
+                    f"{self._table} has images under '{self._titles[place]}'. If they are the "
+                    "clear ones, name it 'clear'."
+                )
+            else:
+                self.unused.append(self._titles[place] or f"number {place + 1}")
+
+    def _body(self) -> Iterator[tuple[int, list[str]]]:
+        rows = self._cells(self._delimiter)
+        return ((n, cells) for n, cells in rows if n > self._start and cells != self._titles)
+
+    def _cells(self, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(self._lines(), delimiter=delimiter, skipinitialspace=True)
+        try:
+            for cells in reader:
+                yield reader.line_num, [cell.strip() for cell in cells]
+        except csv.Error as error:
+            raise UserError(f"{self._table}, line {reader.line_num}: {error}.") from None
+
+    def _lines(self) -> Iterator[str]:
+        """Without a copy of the whole text."""
+        for line in re.finditer(r"([^\r\n]*)(\r\n?|\n|$)", self._text):
+            if len(line[1]) > _LONGEST_LINE:
+                raise UserError(f"{self._table} has a line of more than 65,536 characters.")
+            yield f"{line[1]}\n"
 
 
 def _column(title: str) -> str | None:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from raydehaze.data.listing import find_files
 from raydehaze.data.sidecars import match_sidecars
-from raydehaze.data.sources import list_images
-from raydehaze.errors import UserError
-from raydehaze.imaging.files import Pixels, decode
+from raydehaze.errors import UserError, legible
+from raydehaze.imaging.files import Pixels, decode, is_image
 from raydehaze.storage.location import Location
 
 
@@ -17,8 +17,10 @@ class OutputFolder:
 
     @classmethod
     def matching(cls, folder: Location, names: Sequence[str]) -> Self:
-        found = match_sidecars(names, [file.name for file in list_images(folder)], folder.uri)
-        return cls({name: folder / file for name, file in found.items()})
+        images = find_files(folder, is_image)
+        files = {legible(name): name for name in (*(f.name for f in images.files), *images.results)}
+        found = match_sidecars(names, list(files), folder.uri)
+        return cls({name: folder / files[file] for name, file in found.items()})
 
     def reader(self, name: str) -> Callable[[Pixels], Pixels]:
         def read(hazy: Pixels) -> Pixels:

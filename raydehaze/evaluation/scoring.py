@@ -15,7 +15,7 @@ from raydehaze.evaluation.harm import against_input, exposure_scores, unchanged
 from raydehaze.evaluation.niqe import niqe
 from raydehaze.evaluation.outputs import OutputFolder
 from raydehaze.evaluation.protocols import Protocol
-from raydehaze.imaging.appearance import Appearance, haze_density
+from raydehaze.imaging.appearance import Appearance, haze_density, looks_swapped
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.resize import shrink
 from raydehaze.inference.portable import PortableModel
@@ -40,6 +40,7 @@ class Scored:
     signature: int
     density: float
     is_masked: bool
+    is_swapped: bool = False
     # The rest have an entry for each contender. A metric that applies but cannot be had is None.
     scores: list[dict[str, float | None]] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
@@ -68,6 +69,7 @@ class Scorer:
             (clear_look or look).signature(),
             haze_density(look, clear_look),
             mask is not None,
+            clear_look is not None and looks_swapped(look, clear_look),
         )
         untouched = None if clear is None else self.protocol.psnr(hazy, clear, mask)
         for number, contender in enumerate(self.contenders):

@@ -1,137 +1,115 @@
-"""Image files to and from uint8 arrays, as a viewer shows them."""
+"""Image files: which names are images, and their bytes to and from pictures."""
 
+import functools
+import importlib.util
 import io
 import re
-import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import PurePosixPath
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import Image
 
 from raydehaze.errors import UserError
+from raydehaze.extras import import_extra
+from raydehaze.imaging.formats import pillow
+from raydehaze.imaging.formats.conversion import fitted
+from raydehaze.imaging.picture import Frame, Picture
+from raydehaze.imaging.picture import Pixels as Pixels
 
-Pixels = NDArray[np.uint8]  # HxWxC
-
-MOST_PIXELS = 100_000_000
 FORMATS = {
     ".png": "PNG",
-    ".jpg": "JPEG",
-    ".jpeg": "JPEG",
-    ".bmp": "BMP",
-    ".tif": "TIFF",
-    ".tiff": "TIFF",
+    **dict.fromkeys((".jpg", ".jpeg", ".jfif", ".jpe"), "JPEG"),
+    **dict.fromkeys((".tif", ".tiff"), "TIFF"),
     ".webp": "WEBP",
+    ".avif": "AVIF",
+    **dict.fromkeys((".heic", ".heif", ".hif"), "HEIF"),
+    ".gif": "GIF",
+    ".bmp": "BMP",
 }
 _SUFFIXES, _ARRAYS = tuple(FORMATS), (".npy", ".mat")
-_LITTER = re.compile(r"(^|/)(\.|__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information)")
-_TURNS = {  # By EXIF orientation.
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-_SAVE_OPTIONS: dict[str, dict[str, Any]] = {
-    "PNG": {"compress_level": 1},
-    "JPEG": {"quality": 95, "subsampling": 0},
-    "WEBP": {"quality": 95},
-}
+_RAW = (".dng", ".cr2", ".cr3", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw")
+_OTHERS = (".jp2", ".jxl", ".exr", ".hdr", ".psd", ".ppm", ".pgm", ".tga")
+_LITTER = re.compile(
+    r"(^|/)(\.|__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|Thumbs\.db|desktop\.ini)"
+)
+
+
+def is_litter(name: str) -> bool:
+    """Hidden, or added by an operating system."""
+    return bool(_LITTER.search(name))
 
 
 def is_image(name: str) -> bool:
-    """By its ending, leaving out hidden files and the folders that operating systems add."""
-    return name.lower().endswith(_SUFFIXES) and not _LITTER.search(name)
+    return name.lower().endswith(_SUFFIXES) and not is_litter(name)
 
 
 def is_map(name: str) -> bool:
     """An image, or an array that could be a depth map or a mask."""
-    return name.lower().endswith(_SUFFIXES + _ARRAYS) and not _LITTER.search(name)
+    return name.lower().endswith(_SUFFIXES + _ARRAYS) and not is_litter(name)
 
 
-def check_size(width: int, height: int, name: str) -> None:
-    if not 0 < width * height <= MOST_PIXELS:
-        raise UserError(f"{name} is {width}x{height}. Images may have 1 pixel to 100 megapixels.")
+def why_unsupported(name: str) -> str | None:
+    """For a picture of a kind that is not read."""
+    if name.lower().endswith(_RAW):
+        return "it is a camera's raw file. Develop it into a 16-bit TIFF first"
+    is_other = name.lower().endswith(_OTHERS)
+    return "its format is not supported. Save it as TIFF or PNG" if is_other else None
 
 
-def to_pixels(image: Image.Image) -> Pixels:
-    """Upright 8-bit RGB."""
-    _refuse_floats(image)
-    upright = _upright(image)
-    if upright.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it.
-        grey = np.asarray(upright, np.float32) / 257
-        upright = Image.fromarray(grey.round().clip(0, 255).astype(np.uint8))
-    return np.asarray(upright if upright.mode == "RGB" else upright.convert("RGB"))
+def read_picture(data: bytes, name: str) -> Picture:
+    """The content decides the format. `name` labels errors, and tells a raw file from a TIFF."""
+    with _failing_as(f"Cannot read {name}"):
+        if name.lower().endswith(_RAW):  # Decoders would give its small preview.
+            raise UserError(why_unsupported(name))
+        if picture := _read(data, ["PNG", "JPEG", "WEBP", "GIF", "BMP", "AVIF"]):
+            return picture
+        from raydehaze.imaging.formats import tiff  # Photos need not wait for its import.
+
+        if picture := tiff.read(data):
+            return picture
+        if FORMATS.get(_suffix(name)) == "HEIF" or importlib.util.find_spec("pillow_heif"):
+            _add_heif()
+            picture = _read(data, ["HEIF"])
+        if not picture:
+            unknown = "it is not an image, or it is damaged" if data else "it is empty"
+            raise UserError(why_unsupported(name) or unknown)
+        return picture
 
 
-def _refuse_floats(image: Image.Image) -> None:
-    if image.mode == "F":
-        raise UserError(
-            "its pixels are floating point, with no fixed range; save it as 8 or 16 bit"
-        )
-
-
-def with_pixels(original: Image.Image, pixels: Pixels) -> Image.Image:
-    """New upright pixels, with the original's alpha, and its colour profile if that is for RGB."""
-    image = Image.fromarray(pixels)
-    if original.has_transparency_data:
-        image.putalpha(_upright(original).convert("RGBA").getchannel("A"))
-    if (profile := original.info.get("icc_profile")) and profile[16:20] == b"RGB ":
-        image.info["icc_profile"] = profile
-    return image
-
-
-def _upright(image: Image.Image) -> Image.Image:
-    """Not `exif_transpose`, which rewrites every tag, and so fails on any that is malformed."""
-    turn = _TURNS.get(_exif(image, ExifTags.Base.Orientation))
-    return image if turn is None else image.transpose(turn)
-
-
-def _exif(image: Image.Image, tag: int, part: int | None = None) -> Any:
-    """As viewers do, it ignores metadata that cannot be read."""
-    image.load()
+def _read(data: bytes, formats: list[str]) -> Picture | None:
     try:
-        exif = image.getexif()
-        return (exif.get_ifd(part) if part else exif).get(tag)
-    except (SyntaxError, ValueError, TypeError, struct.error):
+        image = Image.open(io.BytesIO(data), formats=formats)
+    except Image.UnidentifiedImageError:
         return None
+    return pillow.read(image, data)
 
 
-def load_image(data: bytes, name: str) -> Image.Image:
-    with _opened(data, name) as image:
-        _refuse_floats(image)
-        image.load()
-        return image
+def read_frame(data: bytes, name: str) -> Frame:
+    """For data, in which a file is one picture."""
+    first, *others = (frame for frame in read_picture(data, name).frames if frame.colours)
+    if others:
+        raise UserError(f"Cannot use {name}: it has {1 + len(others)} frames. Save each by itself")
+    return first
 
 
 def decode(data: bytes, name: str) -> Pixels:
-    """`name` only labels errors: the content decides the format."""
-    with _opened(data, name) as image:
-        return to_pixels(image)
-
-
-def time_taken(image: Image.Image) -> datetime | None:
-    text = _exif(image, ExifTags.Base.DateTimeOriginal, ExifTags.IFD.Exif)
-    try:
-        return datetime.strptime(text, "%Y:%m:%d %H:%M:%S")
-    except (ValueError, TypeError):
-        return None
+    """Upright 8-bit RGB, as a viewer shows it."""
+    return read_frame(data, name).pixels()
 
 
 def decode_map(data: bytes, name: str) -> NDArray[np.float32]:
     """A map of measurements, such as depth, as HxW at the file's full precision."""
     if name.lower().endswith(_ARRAYS):
         values = _decode_array(data, name)
+    elif (frame := read_picture(data, name).frames[0]).colours == 3:
+        values = np.asarray(Image.fromarray(frame.pixels()).convert("F"))
     else:
-        with _opened(data, name) as image:
-            values = np.asarray(_upright(image).convert("F"))
+        values = frame.samples[..., 0].astype(np.float32)
+        values = frame.black - values if frame.black > frame.white else values
     if not np.isfinite(values).all():
         raise UserError(f"Cannot read {name}: it holds values that are not finite")
     return values
@@ -152,34 +130,54 @@ def _decode_array(data: bytes, name: str) -> NDArray[np.float32]:
         raise UserError(f"Cannot read {name}: {error}") from None
 
 
-@contextmanager
-def _opened(data: bytes, name: str) -> Iterator[Image.Image]:
-    try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(data), formats=sorted(set(FORMATS.values())))
-        check_size(*image.size, "it")
-        yield image
-    except Image.UnidentifiedImageError:
-        raise UserError(f"Cannot read {name}: it is not an image") from None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise UserError(f"Cannot read {name}: {error}") from None
-
-
 def format_of(name: str) -> str:
-    if (suffix := PurePosixPath(name).suffix.lower()) not in FORMATS:
+    if _suffix(name) not in FORMATS:
         raise UserError(f"{name} must end in one of {', '.join(FORMATS)}.")
-    return FORMATS[suffix]
+    if FORMATS[_suffix(name)] == "HEIF":
+        _add_heif()
+    return FORMATS[_suffix(name)]
 
 
-def encode(picture: Pixels | Image.Image, name: str) -> bytes:
-    """A file in the format that `name` ends in, with what that can hold of alpha and a profile."""
-    buffer, file_format = io.BytesIO(), format_of(name)
-    image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
-    options = _SAVE_OPTIONS.get(file_format, {}) | {"icc_profile": image.info.get("icc_profile")}
-    if file_format == "JPEG" and image.mode == "RGBA":
-        image = image.convert("RGB")
+def write_picture(picture: Picture, name: str) -> tuple[bytes, list[str]]:
+    """A file in the format that `name` ends in, and notes on what it lacks of the picture."""
+    kind = format_of(name)
+    with _failing_as(f"Cannot write {name}"):
+        fitting, lost = fitted(picture, kind)
+        notes = [*picture.notes, *[f"{kind} is written without {', '.join(lost)}"] * bool(lost)]
+        if kind != "TIFF":
+            return pillow.write(fitting, kind), notes
+        from raydehaze.imaging.formats import tiff
+
+        return tiff.write(fitting), notes
+
+
+def plain_picture(*frames: Pixels) -> Picture:
+    return Picture(
+        [Frame(each, 3 if each.shape[2] == 3 else 1) for each in map(np.atleast_3d, frames)]
+    )
+
+
+def encode(pixels: Pixels, name: str) -> bytes:
+    return write_picture(plain_picture(pixels), name)[0]
+
+
+def _suffix(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()
+
+
+@functools.cache
+def _add_heif() -> None:
+    import_extra("pillow_heif", "heic").register_heif_opener()
+
+
+@contextmanager
+def _failing_as(action: str) -> Iterator[None]:
     try:
-        image.save(buffer, file_format, **options)
-    except (OSError, ValueError) as error:  # Such as a side too long for the format.
-        raise UserError(f"Cannot write {name}: {error}") from None
-    return buffer.getvalue()
+        with warnings.catch_warnings(action="ignore"):  # Of large images, and of odd metadata.
+            yield
+    except MemoryError:
+        raise
+    except (UserError, OSError, Image.DecompressionBombError) as error:
+        raise UserError(f"{action}: {error}") from None
+    except Exception as error:  # Each codec has its own kinds.
+        raise UserError(f"{action}: it is damaged, or of an unusual kind ({error})") from None

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from raydehaze.imaging.files import Pixels
+from raydehaze.imaging.picture import Levels
 from raydehaze.imaging.tensors import box_mean, quantise, to_tensor
 
 _RADIUS = 2
@@ -40,14 +40,14 @@ def fit_correction(small_hazy: Tensor, small_clear: Tensor) -> Tensor:
     return fit_lines(small_hazy, small_clear - small_hazy, _RADIUS, _REGULARISER)
 
 
-def apply_correction(lines: Tensor, hazy: Pixels) -> Pixels:
+def apply_correction(lines: Tensor, hazy: Levels) -> Levels:
     """At the image's size, with the lines enlarged bilinearly, band by band."""
     height, width = hazy.shape[:2]
     wide = functional.interpolate(lines, (lines.shape[2], width), mode="bilinear")
     wide = wide.permute(0, 2, 3, 1).contiguous()
     last = wide.shape[1] - 1
     rows = (torch.arange(height, device=wide.device) + 0.5) * (last + 1) / height - 0.5
-    clear = np.empty(hazy.shape, np.uint8)
+    clear = np.empty(hazy.shape, hazy.dtype)
     band_height = max(1, (_GPU_BAND_PIXELS if lines.is_cuda else _BAND_PIXELS) // width)
     for top in range(0, height, band_height):
         band = slice(top, top + band_height)
@@ -56,7 +56,8 @@ def apply_correction(lines: Tensor, hazy: Pixels) -> Pixels:
         below, share = (above + 1).clamp_max(last), (position - above)[:, None, None]
         blended = torch.lerp(wide.index_select(1, above), wide.index_select(1, below), share)
         slope, offset = blended.permute(0, 3, 1, 2).split(1)
-        clear[band] = quantise(torch.addcmul(offset, slope + 1, to_tensor(hazy[band], wide.device)))
+        corrected = torch.addcmul(offset, slope + 1, to_tensor(hazy[band], wide.device))
+        clear[band] = quantise(corrected, hazy)
     return clear
 
 

@@ -1,4 +1,4 @@
-"""Resizing of uint8 images. Training and inference share it, so that both see the same blur."""
+"""Resizing of images. Training and inference share it, so that both see the same blur."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,6 +15,8 @@ def resize(pixels: Pixels, height: int, width: int) -> Pixels:
     """Antialiased bilinear resampling of one or three channels."""
     if pixels.shape[:2] == (height, width):
         return pixels
+    if pixels.dtype == np.float32 and pixels.ndim == 3:  # Pillow has one float channel at most.
+        return np.dstack([resize(each, height, width) for each in np.moveaxis(pixels, 2, 0)])
     size = width, height
     return _with_pillow(pixels, lambda image: image.resize(size, Image.Resampling.BILINEAR))
 

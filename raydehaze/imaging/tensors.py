@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from raydehaze.imaging.files import Pixels
+from raydehaze.imaging.picture import Levels, Pixels
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -27,10 +27,12 @@ def to_tensor(pixels: Pixels, device: torch.device | str = "cpu") -> Tensor:
     return to_device(np.array(pixels, copy=None, ndmin=4), device).permute(0, 3, 1, 2) / 255
 
 
-def quantise(image: Tensor) -> Pixels:
-    """1xCxHxW in [0, 1] to HxWxC, clamped and rounded."""
-    rounded = (image[0] * 255).clamp_(0, 255).round_().byte()
-    return rounded.permute(1, 2, 0).contiguous().cpu().numpy()
+def quantise(image: Tensor, like: Levels | None = None) -> Pixels:
+    """1xCxHxW in [0, 1] to HxWxC, clamped and, unless `like` is float32, rounded."""
+    levels = (image[0] * 255).clamp_(0, 255)
+    if like is None or like.dtype == np.uint8:
+        levels = levels.round_().byte()
+    return levels.permute(1, 2, 0).contiguous().cpu().numpy()
 
 
 def normalise(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from PIL import Image
 from torch import Tensor
 
 from raydehaze.errors import UserError
-from raydehaze.imaging.files import Pixels, check_size, load_image, to_pixels, with_pixels
+from raydehaze.imaging.files import read_picture
+from raydehaze.imaging.formats import pillow
 from raydehaze.imaging.guided import apply_correction, fit_correction
+from raydehaze.imaging.picture import Levels, Picture, check_size
 from raydehaze.imaging.resize import resize
 from raydehaze.imaging.tensors import pad_to_multiple, quantise, to_tensor
 from raydehaze.inference.compute import Compute
@@ -72,11 +75,17 @@ class Dehazer:
         if isinstance(hazy, list | tuple):
             results = [dehaze(each) for each in hazy]
             return results if isinstance(hazy, list) else tuple(results)
+        restore = functools.partial(self._restore, estimate=estimate)
+        if isinstance(hazy, Picture):
+            return hazy.changed(restore)
         if isinstance(hazy, str | os.PathLike):
-            return dehaze(load_image((file := Location.of(hazy)).read(), file.uri))
+            picture = read_picture((file := Location.of(hazy)).read(), file.uri)
+            if len([frame for frame in picture.frames if frame.colours]) > 1:
+                raise UserError(f"{file} has several frames. Use raydehaze.dehaze to keep them.")
+            return pillow.image_of(picture.frames[0].changed(restore), picture.metadata)
         if isinstance(hazy, Image.Image):
             check_size(*hazy.size, "The image")
-            return with_pixels(hazy, dehaze(to_pixels(hazy)))
+            return pillow.image_of(pillow.frame_of(hazy).changed(restore), pillow.metadata_of(hazy))
         if isinstance(hazy, Tensor):
             check_tensor(hazy)
             batch, seen = hazy if hazy.ndim == 4 else hazy[None], self._seen(*hazy.shape[-2:])
@@ -84,9 +93,12 @@ class Dehazer:
         if isinstance(hazy, np.ndarray) and hazy.ndim == 4 and len(hazy):
             return np.stack(dehaze(list(hazy)))
         _check_array(hazy)
+        return restore(hazy)
+
+    def _restore(self, hazy: Levels, estimate: Callable[[Tensor], Tensor]) -> Levels:
         clear = estimate(small := self.shrink(hazy))
         if small.shape[2:] == hazy.shape[:2]:
-            return quantise(clear)
+            return quantise(clear, hazy)
         return apply_correction(fit_correction(small, clear), hazy)
 
     def seen_size(self, size: Tensor) -> Tensor:
@@ -100,13 +112,16 @@ class Dehazer:
     def _seen(self, height: int, width: int) -> tuple[int, int]:
         return tuple(self.seen_size(torch.tensor([height, width])).tolist())
 
-    def shrink(self, pixels: Pixels) -> Tensor:
+    def shrink(self, pixels: Levels) -> Tensor:
         """The image as the network sees it: 1xCxHxW in [0, 1], on its device."""
         return to_tensor(resize(pixels, *self._seen(*pixels.shape[:2])), self.compute.device)
 
     def estimate(self, images: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
         """The clear images, in [0, 1] and at this strength."""
         clear = self.run(images, steps, seed).clamp(0, 1)
+        # A network tints a grey picture, whatever the kind of its file.
+        is_grey = (images.amax(1, True) - images.amin(1, True)).amax((2, 3), True) == 0
+        clear = torch.where(is_grey, images + (clear - images).mean(1, True), clear)
         return clear if self.strength == 1 else images.lerp(clear, self.strength).clamp(0, 1)
 
     def run(self, images: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:

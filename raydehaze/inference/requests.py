@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from raydehaze.errors import UserError
-from raydehaze.imaging.files import encode, load_image
+from raydehaze.imaging.files import read_picture, write_picture
 
 _MOST_IMAGES = 256
 
@@ -43,7 +43,7 @@ def _answer_one(image: Any, dehaze: Callable[[Any], Any], name: str) -> Any:
             raise UserError(f"Cannot read {name}: it is text, but not base64.") from None
         return base64.b64encode(_answer_one(file, dehaze, name)).decode()
     if isinstance(image, bytes | bytearray):
-        return encode(dehaze(load_image(bytes(image), name)), "clear.png")
+        return write_picture(dehaze(read_picture(bytes(image), name)), "clear.png")[0]
     if isinstance(image, np.ndarray) and image.dtype.kind == "i" and image.size:  # JSON's numbers.
         image = image.astype(np.uint8) if 0 <= image.min() <= image.max() <= 255 else image
     if not isinstance(image, np.ndarray | Image.Image):

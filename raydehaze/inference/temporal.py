@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.guided import apply_correction, fit_correction
+from raydehaze.imaging.picture import Levels
 from raydehaze.imaging.tensors import box_mean, quantise
 from raydehaze.inference.dehazer import Dehazer
 
@@ -14,7 +14,7 @@ _NOISE, _MOTION = 1.5 / 255, 6 / 255  # Changes between frames that count as non
 _CUT_LIKENESS, _CUT_BRIGHTNESS = 0.6, 0.15
 _THUMBNAIL = 16
 
-Draft = tuple[Pixels, Tensor, Tensor, Tensor]  # The frame, its small copy, their result, its lines.
+Draft = tuple[Levels, Tensor, Tensor, Tensor]  # The frame, its small copy, their result, its lines.
 
 
 class TemporalDehazer:
@@ -23,18 +23,18 @@ class TemporalDehazer:
         self._last: tuple[Tensor, Tensor] | None = None  # The small frame, and its lines.
         self.cuts = 0
 
-    def __call__(self, hazy: Pixels) -> Pixels:
+    def __call__(self, hazy: Levels) -> Levels:
         return self.finish(self.begin(hazy))
 
     @torch.inference_mode()
-    def begin(self, hazy: Pixels) -> Draft:
+    def begin(self, hazy: Levels) -> Draft:
         """The costly part, which several frames can go through at once."""
         small = self._dehazer.shrink(hazy)
         clear = self._dehazer.estimate(small, self._steps, self._seed)
         return hazy, small, clear, fit_correction(small, clear)
 
     @torch.inference_mode()
-    def finish(self, draft: Draft) -> Pixels:
+    def finish(self, draft: Draft) -> Levels:
         """For each frame in turn."""
         hazy, small, clear, own = draft
         lines = self._follow(small, own)
@@ -42,7 +42,7 @@ class TemporalDehazer:
         if small.shape[2:] != hazy.shape[:2]:
             return apply_correction(lines, hazy)
         slope, offset = (lines - own).chunk(2)  # The network's fine detail stays as it is.
-        return quantise(clear + torch.addcmul(offset, slope, small))
+        return quantise(clear + torch.addcmul(offset, slope, small), hazy)
 
     def _follow(self, small: Tensor, own: Tensor) -> Tensor:
         if self._last is None:

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from raydehaze.errors import UserError
-from raydehaze.imaging.files import check_size
 from raydehaze.imaging.guided import corrected_whole, fit_correction
+from raydehaze.imaging.picture import check_size
 
 _PIXELS_IN_A_PASS = 1 << 18  # That the network sees: a larger batch is no quicker on a CPU.
 _OVERSHOOT = 0.25  # Resampling may leave values a little outside [0, 1].

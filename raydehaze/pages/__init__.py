@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 from PIL import Image
 
+from raydehaze.errors import legible
 from raydehaze.imaging.files import Pixels
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -23,7 +24,7 @@ def render_page(template: str, /, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(f"{template}.html").render(values)
+    return legible(environment.get_template(f"{template}.html").render(values))
 
 
 def picture_uri(pixels: Pixels) -> str:
@@ -41,4 +42,4 @@ def spreadsheet(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> by
 
     writer = csv.writer(text := io.StringIO())
     writer.writerows([columns, *([cell(row.get(name)) for name in columns] for row in rows)])
-    return text.getvalue().encode("utf-8-sig")  # Without the mark, Excel misreads accents.
+    return legible(text.getvalue()).encode("utf-8-sig")  # Without the mark, Excel misreads accents.

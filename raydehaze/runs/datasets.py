@@ -44,6 +44,8 @@ def ensure_prepared(
     if isinstance(source, DatasetRef):
         return source
     folder = storage / "datasets" / source.stamp
+    for note in source.notes:
+        console.print(note)
     if not _is_current(source, folder, skip_bad=False):
         _write(source, folder, skip_bad=False, on_driver=on_driver)
         described = describe_dataset(folder)

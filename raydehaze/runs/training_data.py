@@ -7,11 +7,12 @@ from typing import Self
 from raydehaze.config.schema import DataConfig
 from raydehaze.data import dataset
 from raydehaze.data.dataset import DatasetRef, read_dataset_manifest
+from raydehaze.data.listing import list_images
 from raydehaze.data.mixture import Mixture
 from raydehaze.data.pairing import pair_files
 from raydehaze.data.sample_photos import TRAINING_PHOTOS, photo_folder
-from raydehaze.data.sources import Source, list_images, scan_photos
-from raydehaze.errors import UserError, abridge
+from raydehaze.data.sources import Source, scan_photos
+from raydehaze.errors import UserError, abridge, legible
 from raydehaze.imaging.files import is_image
 from raydehaze.progress import console
 from raydehaze.runs.datasets import ensure_prepared, find_data, sample_files
@@ -46,7 +47,7 @@ class TrainingData:
 
     @property
     def label(self) -> str:
-        return ", ".join(location.uri for location in data_locations(self.config))
+        return legible(", ".join(location.uri for location in data_locations(self.config)))
 
     def sample_files(self) -> list[Location]:
         found = [*self.pairs, *filter(None, [self.photos])]

@@ -13,7 +13,7 @@ import tempfile
 import uuid
 from collections.abc import Buffer, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
@@ -39,6 +39,8 @@ class FileEntry:
     name: str  # Relative to the folder that was listed, with forward slashes.
     size: int
     modified_ns: int
+    # Differs too for a file that was replaced by one of the same size and time.
+    version: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,10 @@ class Location:
         if not text:
             raise UserError("A path is empty. Give a folder or an s3:// prefix.")
         if not separator or scheme == "file":
-            return cls(str(Path(rest or text).expanduser().resolve()))
+            path = Path(rest or text).expanduser()
+            # Caches link a name to a blob that has no ending, and the ending tells the kind.
+            is_blob = path.is_file() and path.resolve().suffix != path.suffix
+            return cls(str(path.parent.resolve() / path.name if is_blob else path.resolve()))
         if (scheme := scheme.lower()) not in remote.STORES:
             raise UserError(
                 f"{scheme}:// is not supported. Give a folder, or an s3://, gs:// or az:// prefix."
@@ -172,14 +177,7 @@ class Location:
             partial.unlink(missing_ok=True)
 
     def read_text(self) -> str:
-        """Text that a person saved, perhaps with a spreadsheet or an editor on Windows."""
-        import charset_normalizer  # Loading a bundle must not need it.
-
-        encodings = ["utf_8", "utf_16", "cp1252"]
-        return str(
-            charset_normalizer.from_bytes(self.read(), threshold=9, cp_isolation=encodings).best()
-            or ""
-        )
+        return decode_text(self.read())
 
     def read_json(self) -> Any:
         try:
@@ -250,10 +248,16 @@ class Location:
             with suppress(FileNotFoundError):  # A broken link, or a file that has just gone.
                 status = os.stat(info["name"])  # fsspec's own times are rounded.
                 if stat.S_ISREG(status.st_mode):
-                    return FileEntry(name, status.st_size, status.st_mtime_ns)
+                    return FileEntry(
+                        name, status.st_size, status.st_mtime_ns, str(status.st_ctime_ns)
+                    )
         elif info["type"] == "file" and not info["name"].endswith("/"):
             modified = next(info[key] for key in _TIME_KEYS if key in info)
-            return FileEntry(name, info["size"], round(modified.timestamp() * 1e3) * 10**6)
+            time, tag = (
+                round(modified.timestamp() * 1e3) * 10**6,
+                info.get("ETag", info.get("etag")),
+            )
+            return FileEntry(name, info["size"], time, str(tag).strip('"'))
         return FileEntry(name, -1, 0)
 
     def _replace(self, data: Buffer) -> None:
@@ -300,6 +304,16 @@ class _RangeReader(io.RawIOBase):
         buffer[: len(data)] = data
         self._place += len(data)
         return len(data)
+
+
+def decode_text(data: bytes) -> str:
+    """Text that a person saved, perhaps with a spreadsheet or an editor on Windows."""
+    import charset_normalizer  # Loading a bundle must not need it.
+
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    return str(
+        charset_normalizer.from_bytes(data, threshold=9, cp_isolation=encodings).best() or ""
+    )
 
 
 def is_hidden(name: str) -> bool:

@@ -31,10 +31,12 @@ _MODEL_URI = re.compile(r"models:/(?P<name>[^/@]+)(/(?P<version>\d+|latest)|@(?P
 # Stated, because MLflow's guess pins local builds such as `+cpu` and misses Pillow.
 _REQUIREMENTS = [
     "fsspec>=2024",
+    "imagecodecs>=2027.1",
     "mlflow>=3.19,<4",
     "numpy>=2",
-    "pillow>=11",
+    "pillow>=13",
     "safetensors>=0.6",
+    "tifffile>=2027.1",
     "torch>=2.11",
 ]
 

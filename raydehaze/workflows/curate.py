@@ -1,8 +1,10 @@
 """`curate`: pairs from a fixed camera, and the reason for each frame that is left out."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any
@@ -12,17 +14,20 @@ from raydehaze.cluster.spread import spread
 from raydehaze.config.curation import Limits
 from raydehaze.data import curation
 from raydehaze.data.curation import Frame
-from raydehaze.data.sources import list_images
+from raydehaze.data.listing import find_files, refuse_archive
+from raydehaze.data.stills import Still, stills_of
 from raydehaze.data.timestamps import camera_of
-from raydehaze.errors import UserError
+from raydehaze.errors import UserError, legible
 from raydehaze.imaging.appearance import GRADES, grade
-from raydehaze.imaging.files import decode, encode
+from raydehaze.imaging.files import decode, encode, is_image
+from raydehaze.imaging.video import is_video
 from raydehaze.pages import spreadsheet
+from raydehaze.progress import console
 from raydehaze.results import Curated
-from raydehaze.storage.location import Location
+from raydehaze.storage.location import Location, digest
 from raydehaze.storage.outputs import check_output, reserve_output
 
-_TABLE = "curation.csv"
+_TABLE, _STILLS = "curation.csv", ".stills"
 _COLUMNS = (
     "frame",
     "outcome",
@@ -50,8 +55,18 @@ def curate(
     limits = Limits(max_hours, max_shift, max_moved)
     if not (max_hours > 0 and 0 <= max_shift < 0.25 and 0 <= max_moved <= 1):
         raise UserError("--max-hours must be above 0, --max-shift below 0.25, --max-moved 0 to 1.")
-    names = [file.name for file in list_images(root)]
+    if root.is_file() and not is_image(root.name):
+        refuse_archive(root)
+        sources = {root.name: root}
+    else:
+        found = find_files(root, lambda name: is_image(name) or is_video(name), "frames or videos")
+        sources = {file.name: root / file.name for file in found.files}
+        for note in found.notes():
+            console.print(note)
     check_output(folder, [root])
+    stills = [Still(legible(name), file) for name, file in sources.items() if is_image(name)]
+    scratch = folder / _STILLS
+    videos = [(file, n, scratch / digest(n)) for n, file in sources.items() if not is_image(n)]
 
     def each(label: str, work: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> list[Any]:
         tasks = [calls[i : i + _CALLS_A_TASK] for i in range(0, len(calls), _CALLS_A_TASK)]
@@ -59,23 +74,24 @@ def curate(
             label,
             functools.partial(_call_all, work),
             tasks,
-            is_large=len(names) > _FRAMES_WORTH_RAY,
-            reads=[root / names[0]],
+            is_large=len(stills) > _FRAMES_WORTH_RAY,
+            reads=[next(iter(sources.values()))],
             writes=folder,
         )
         return [result for part in results for result in part]
 
-    with cluster_scope():
-        read = each("Reading", curation.read_frame, [(root, name) for name in names])
+    with cluster_scope(), ExitStack() as stack:
+        stack.callback(scratch.delete)
+        stills += itertools.chain(*each("Decoding", stills_of, videos)) if videos else []
+        read = each("Reading", curation.read_frame, [(still,) for still in stills])
         chosen = list(curation.choose_references(read, limits))
-        judged = each("Pairing", curation.pair_frame, [(root, limits, *c) for c in chosen if c[1]])
+        judged = each("Pairing", curation.pair_frame, [(limits, *c) for c in chosen if c[1]])
         judged += [frame for frame, references in chosen if not references]
         judged.sort(key=lambda frame: frame.name)
         files, crops = _plan_files(judged)
         reserve_output(folder, [_TABLE, *files.values()])
-        each(
-            "Writing", _write, [(root / name, folder / files[name], *crops[name]) for name in files]
-        )
+        places = {still.name: still.file for still in stills}
+        each("Writing", _write, [(places[n], folder / files[n], *crops[n]) for n in files])
     rows = [_row(frame, files.get(frame.name)) for frame in judged]
     (folder / _TABLE).write(spreadsheet(_COLUMNS, rows))
     grades = Counter(row.get("grade") for row in rows)

@@ -11,7 +11,7 @@ import numpy as np
 from raydehaze.cluster.spread import spread_models
 from raydehaze.data.dataset import SPLITS, DatasetRef, Pair, open_dataset, read_dataset_manifest
 from raydehaze.data.loading import read_match
-from raydehaze.data.report import orphan_warnings
+from raydehaze.data.report import orphan_warnings, swap_warnings
 from raydehaze.data.sources import Source
 from raydehaze.errors import UserError, abridge, suggest
 from raydehaze.evaluation import comparison, report
@@ -88,6 +88,7 @@ def evaluate(
         for number, (model, label, version) in enumerate(zip(models, labels, versions, strict=True))
     ]
     _add_unseen_scores(rows, images)
+    swapped = [image.name for image in images if image.is_swapped]
     result: Evaluated = {
         "data": location.uri,
         "split": split,
@@ -100,7 +101,7 @@ def evaluate(
         "detector": detector,
         "results": rows,
         "comparisons": comparison.compare(images, labels),
-        "warnings": _left_out(found) + _warnings(rows),
+        "warnings": _left_out(found) + swap_warnings(swapped) + _warnings(rows),
     }
     files = report.report_files(result, images, examples)
     key = digest([result["data_key"], result["protocol"], labels, versions])
@@ -185,7 +186,7 @@ def _add_unseen_scores(rows: list[dict[str, Any]], images: list[Scored]) -> None
 def _left_out(data: DatasetRef | Source) -> list[str]:
     """A partial download would otherwise give a wrong benchmark mean without a word."""
     if isinstance(data, Source):
-        return orphan_warnings(data.pairing.orphans)
+        return [*orphan_warnings(data.pairing.orphans), *data.notes]
     manifest = read_dataset_manifest(data.folder)
     skipped = [f"Skipped: {abridge(manifest['skipped'], 3)}"] if manifest["skipped"] else []
     return orphan_warnings(manifest["orphans"]) + skipped

@@ -32,4 +32,6 @@ def prepare(
     folder = Location.of(out)
     found = scan(*roots, folders=folders, splits={"validation": validation, "test": test})
     prepare_into(found, folder, skip_bad)
-    return describe_dataset(folder)
+    prepared = describe_dataset(folder)
+    prepared["warnings"] += found.notes
+    return prepared

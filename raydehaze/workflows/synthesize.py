@@ -12,8 +12,8 @@ import numpy as np
 from raydehaze.cluster.spread import spread
 from raydehaze.config.fields import build
 from raydehaze.config.weather import Weather
+from raydehaze.data.listing import list_images
 from raydehaze.data.pairing import pair_files
-from raydehaze.data.sources import list_images
 from raydehaze.errors import UserError
 from raydehaze.imaging.fields import Field
 from raydehaze.imaging.files import Pixels, decode, encode

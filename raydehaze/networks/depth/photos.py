@@ -3,8 +3,8 @@
 import functools
 from collections.abc import Callable
 
+from raydehaze.data.listing import list_images
 from raydehaze.data.pairing import pair_files
-from raydehaze.data.sources import list_images
 from raydehaze.errors import UserError, abridge
 from raydehaze.imaging.fields import Field
 from raydehaze.imaging.files import Pixels

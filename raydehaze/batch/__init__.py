@@ -1,0 +1,1 @@
+"""What `dehaze` does with one file, and with a folder."""

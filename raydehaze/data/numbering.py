@@ -1,0 +1,70 @@
+"""Pairs files whose names share only a number, as `0001x1.png` and `0001.png` do."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+
+from raydehaze.data.names import Parsed, parse, split_of
+from raydehaze.data.pairing import Match, Pairing
+
+_Tokens = tuple[str, ...]
+_MOST_TOKENS = 8  # Before or after the shared part.
+
+
+def pair_by_number(pairing: Pairing, roles: Mapping[str, str]) -> list[Match]:
+    """Only in parts of the tree where whole words paired nothing, so that no stray is paired."""
+    parts = defaultdict[tuple[_Tokens, str | None], list[Parsed]](list)
+    for file in (parse(name, roles.get(name)) for name in pairing.orphans):
+        parts[_part(file), file.role].append(file)
+    paired = {_part(parse(match.hazy)) for match in pairing.matches} if parts else set()
+    return [
+        match
+        for (part, role), hazy in list(parts.items())
+        if role == "hazy" and part not in paired and parts[part, "clear"]
+        for match in _pair(hazy, parts[part, "clear"])
+    ]
+
+
+def _part(file: Parsed) -> _Tokens:
+    return file.folders[: file.fixed_folders]
+
+
+def _tokens(file: Parsed) -> _Tokens:
+    found = re.findall(r"\d+|[^\W\d_]+", " ".join(file.words))
+    return tuple(token.lstrip("0") or "0" for token in found)
+
+
+def _pair(hazy: list[Parsed], clear: list[Parsed]) -> list[Match]:
+    """A clear name's varying part must stand at one place in most hazy names, and at no other."""
+    names = list(map(_tokens, clear))
+    head, tail = (_shared_start([name[::way] for name in names]) for way in (1, -1))
+    keys = {
+        name[head : len(name) - tail]: file.name for name, file in zip(names, clear, strict=True)
+    }
+    lengths = set(map(len, keys))
+    if (
+        len(keys) < len(clear)
+        or len(lengths) > 1
+        or not all(any(map(str.isdigit, k)) for k in keys)
+    ):
+        return []
+    [length], tokens = lengths, list(map(_tokens, hazy))
+    tries = {
+        tuple(keys.get(each[start:][:length]) for each in tokens)
+        for start in range(-_MOST_TOKENS - length, _MOST_TOKENS)
+    }
+    best, second = [*sorted(tries, key=_scenes, reverse=True), ()][:2]
+    if _scenes(best) <= max(1, _scenes(second)) or 2 * best.count(None) >= len(best):
+        return []
+    both = zip(hazy, best, strict=True)
+    return [Match(file.name, name, split_of(file.folders)) for file, name in both if name]
+
+
+def _shared_start(names: list[_Tokens]) -> int:
+    columns = zip(*names, strict=False)
+    return len(list(itertools.takewhile(lambda tokens: len(set(tokens)) == 1, columns)))
+
+
+def _scenes(partners: tuple[str | None, ...]) -> int:
+    return len(set(partners) - {None})

@@ -1,0 +1,1 @@
+"""Reads and writes each kind of image file, with all that it holds."""
