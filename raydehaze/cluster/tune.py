@@ -40,6 +40,8 @@ if TYPE_CHECKING:
 # Runs a trial, from its number, MLflow run and params. It must survive pickling.
 type Work = Callable[[int, str, dict[str, Any], Tracker], object]
 
+type _Progress = tuple[int, list[Report], str | None]  # A trial's number, reports and any failure.
+
 _RELAY_SECONDS = 0.05  # A trial waits for each delivery.
 _ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -62,7 +64,7 @@ def run_search(
     searcher = _Searcher(coordinator)
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
 
-    def receive(message: tuple[int, list[Report]]) -> None:
+    def receive(message: _Progress) -> None:
         watch.heard()
         searcher.receive(message)
 
@@ -137,7 +139,7 @@ class DehazingTrial(tune.Trainable):
 
         def end_step(**fields: Any) -> None:
             seconds = time.monotonic() - began
-            self._driver.ask((number, reports))
+            self._driver.ask((number, reports, fields.get("failure")))
             reports.clear()
             self._results.put(latest | {"seconds": seconds} | fields)
 
@@ -166,6 +168,7 @@ class _Searcher(Searcher):
         super().__init__()
         self.coordinator = coordinator
         self.by_id: dict[str, Trial] = {}
+        self.failures: dict[int, str | None] = {}
         self._reports = defaultdict[int, list[Report]](list)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -183,8 +186,9 @@ class _Searcher(Searcher):
             failure = result["failure"]
             self.coordinator.end(trial, "failed" if failure else "complete", failure)
 
-    def receive(self, message: tuple[int, list[Report]]) -> None:
-        self._reports[message[0]] += message[1]
+    def receive(self, message: _Progress) -> None:
+        number, reports, self.failures[message[0]] = message
+        self._reports[number] += reports
 
     def record(self, trial: Trial, result: dict[str, Any]) -> None:
         self.coordinator.record(trial, self._reports.pop(trial.number, []), result["seconds"])
@@ -197,8 +201,11 @@ class _LostTrials(tune.Callback):
         self._searcher = searcher
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        reason = str(trial.get_error() or "Its process died.").strip()
-        self._searcher.coordinator.end(self._searcher.by_id[trial.trial_id], "failed", reason)
+        lost = self._searcher.by_id[trial.trial_id]
+        reason = (
+            self._searcher.failures.get(lost.number) or trial.get_error() or "Its process died."
+        )
+        self._searcher.coordinator.end(lost, "failed", str(reason).strip())
 
 
 class _Scheduler(ASHAScheduler):

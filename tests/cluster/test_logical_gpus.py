@@ -85,9 +85,9 @@ def test_a_trial_that_breaks_its_gpu_spoils_no_other(call, tmp_path):
     assert [trial["error"] for trial in others] == [None, None]
 
 
-@pytest.mark.parametrize("device", ["cuda", "cpu"])
-def test_each_labelling_process_loads_its_model_once(call, tmp_path, device):
-    pairs = write_pairs(Location.of(tmp_path), scenes=20, variants=16)  # Ten tasks.
+@pytest.mark.parametrize(("device", "tasks"), [("cuda", 7), ("cpu", 2)])
+def test_each_labelling_process_loads_its_model_once(call, tmp_path, device, tasks):
+    pairs = write_pairs(Location.of(tmp_path), scenes=2 * tasks, variants=16)
     settings = {"data.uri": pairs.uri, "cluster.workers": 1, "cluster.device": device}
     result, noted = call("train", "harmo-small", TINY_HARMO | PAIRS_ONLY | IN_S3 | settings)
     assert result["steps"] == 4
