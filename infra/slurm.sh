@@ -18,21 +18,21 @@ export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
 export RAY_health_check_failure_threshold=20  # A node may be out of reach for a minute.
 export RAY_TMPDIR=${RAY_TMPDIR:-/tmp/ray-$SLURM_JOB_ID}  # Slurm's own is often too long for Ray.
 
-own_address() { hostname --all-ip-addresses | cut -d ' ' -f 1; }
+# This script runs on the first node. If the others reach it by another address, set HEAD_ADDRESS.
+first_address=$(hostname --all-ip-addresses | tr ' ' '\n' | grep -v '^169\.254\.' | sed -n 1p)
+export RAY_ADDRESS=${HEAD_ADDRESS:-$first_address}:6379
 start_node() {
-    local role=(--head --port="${RAY_ADDRESS##*:}" --include-dashboard=false)
-    [ "$(own_address)" = "${RAY_ADDRESS%:*}" ] || role=(--address="$RAY_ADDRESS")
+    local role=(--head --node-ip-address="${RAY_ADDRESS%:*}" --include-dashboard=false)
+    [ "$SLURM_NODEID" = 0 ] || role=(--address="$RAY_ADDRESS")
     unset RAY_ADDRESS
-    exec ray start --block "${role[@]}" --node-ip-address="$(own_address)" \
+    exec ray start --block "${role[@]}" \
         --num-cpus="$SLURM_CPUS_ON_NODE" --num-gpus="${SLURM_GPUS_ON_NODE:-0}"
 }
-export -f own_address start_node
-RAY_ADDRESS=$(own_address):6379
-export RAY_ADDRESS
+export -f start_node
 
 # Slurm ends this step, and so Ray, when the script ends.
 srun --cpus-per-task="$SLURM_CPUS_ON_NODE" bash -c start_node &
-timeout 300 python - <<'EOF'
+timeout 300 python - <<'EOF' || { echo "Not all nodes joined $RAY_ADDRESS. Set HEAD_ADDRESS."; exit 1; }
 import os, time, ray
 ray.init(logging_level="ERROR")
 while len(ray.nodes()) < int(os.environ["SLURM_JOB_NUM_NODES"]):

@@ -41,6 +41,7 @@ class NodeCheck:
     storage: Location | None  # None if the driver itself cannot use it.
     curves: dict[str, list[float]]  # Of the driver's CPU, in fp32.
     gpus: dict[str, int]  # How many to try, by the id of each node that can hold a worker.
+    precision: str
 
     def __call__(self, node: str, place: str) -> list[Finding]:
         found = [finding(place, "versions", self._versions)]
@@ -67,7 +68,7 @@ class NodeCheck:
     def _steps(self, place: str, device: str) -> Iterator[Finding]:
         fix = "Try train.precision=fp32. If this fails on one node only, replace that node."
         try:
-            curves = rehearse(device)
+            curves = rehearse(device, self.precision)
         except Exception as error:  # Drivers, compilers and kernels have no error in common.
             detail = f"{redact(last_line(error))} {fix}"
             yield Finding(place=place, check="training", passed=False, detail=detail)

@@ -106,7 +106,7 @@ def test_any_tiff_comes_back_the_same(through, seed, side, kind, colours, extras
     data = tiff(*pages, byteorder=">" if "big-endian" in traits else "<", **options)
     (before, tags), (after, kept) = pages_of(data), pages_of(through(data, "tif"))
     np.testing.assert_array_equal(after, before, strict=True)
-    assert (kept, through.notes) == (tags, "")
+    assert (kept, "without" in through.notes) == (tags, False)
 
 
 def read_png(data):
@@ -128,7 +128,7 @@ def test_any_png_comes_back_the_same(through, seed, side, bits, bands, is_keyed,
         read_png(through(file.getvalue(), "png")),
     )
     np.testing.assert_array_equal(after, before)
-    assert (kept, through.notes) == (info, "")
+    assert (kept, "without" in through.notes) == (info, False)
 
 
 LOSSLESS = [
@@ -212,6 +212,26 @@ def test_every_depth_gets_the_same_correction(through, form, enlarged):
     assert (result.dtype, psnr(hazy, expected) < 30) == (read(data).dtype, True)
     assert psnr(result / white * 255, expected.astype(float)) > 42
     assert white == 255 or len(np.unique(result)) > 256
+
+
+@pytest.mark.parametrize(("kind", "white", "outlier"), [("f4", 1, 50), ("u2", 4095, 65535)])
+def test_a_few_bright_pixels_do_not_set_the_range(through, kind, white, outlier):
+    samples = (SCENE * white).astype(kind)
+    samples[0] = outlier
+    result = decode(through(tiff(samples, photometric="rgb"), "tif", to="bmp"), "result")
+    assert np.abs(result.astype(int) - HAZY)[1:].max() <= 1
+    assert ("reach 4095" in through.notes) == (white == 4095)
+
+
+def test_a_night_photo_with_a_profile_stays_dark():
+    night = tiff(HAZY // 5 * np.uint16(257), photometric="rgb", iccprofile=PROFILE)
+    np.testing.assert_array_equal(decode(night, "night"), HAZY // 5)
+
+
+def test_xmp_that_is_too_long_for_a_jpeg_is_named(through):
+    (text := PngImagePlugin.PngInfo()).add_itxt("XML:com.adobe.xmp", XMP * 2000)
+    through(saved(Image.fromarray(HAZY), "PNG", pnginfo=text), "png", to="jpg")
+    assert through.notes == "JPEG is written without XMP."
 
 
 def test_grey_stays_grey_and_a_negative_is_seen_as_shown(through):

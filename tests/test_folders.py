@@ -68,13 +68,23 @@ def test_a_retouched_result_outlasts_any_rerun(root, tmp_path, s3, remote):
     assert (out / "a.png").read() == (out / "b.png").read()
 
 
+def test_a_result_in_a_subfolder_is_known_when_it_is_done_alone(root, tmp_path):
+    write_image(original := root / "day/a.png", photo(0))
+    raydehaze.dehaze("hazy", root.uri, tmp_path / "out")
+    raydehaze.dehaze("dcp", original.uri, result := tmp_path / "out/day/a.png")
+    assert raydehaze.dehaze("starter", root.uri, tmp_path / "out")["failed"] == []
+    write_image(Location.of(result), photo(1))
+    with pytest.raises(UserError, match="has been changed"):
+        raydehaze.dehaze("dcp", original.uri, result)
+
+
 def test_results_inside_the_data_are_not_data(root):
     before = raydehaze.evaluate(["hazy"], write_pairs(root, 3).uri)["results"][0]["psnr"]
     raydehaze.dehaze("dcp", f"{root}/hazy", f"{root}/hazy/results")
     raydehaze.dehaze("dcp", f"{root}/hazy/0_0.png", f"{root}/hazy/0_0_dehazed.png")
     after = raydehaze.evaluate(["hazy", f"{root}/hazy/results"], root.uri)
     assert after["results"][0]["psnr"] == before != after["results"][1]["psnr"]
-    assert "4 result(s) of `dehaze` are not used" in after["warnings"][0]
+    assert after["warnings"][0].startswith("4 result(s) of `dehaze`")
 
 
 @pytest.mark.parametrize("remote", [False, True])
@@ -107,6 +117,19 @@ def test_a_pair_of_12_bits_has_one_scale_though_its_clear_image_is_dark(root, pr
     assert psnr == pytest.approx(20 * np.log10(255 / 150))
 
 
+def test_a_dark_16_bit_image_takes_its_range_from_the_rest_of_its_scene(root, prepare_here):
+    dark = photo(0) // 5
+    images = {"clear/0": dark, "hazy/0_1": dark + 5, "hazy/0_2": dark + 150, "../out/0_2": dark}
+    for name, pixels in images.items():
+        Location.of(f"{root}/{name}.png").write(imagecodecs.png_encode(pixels * np.uint16(257)))
+    shards = open_dataset(prepare_here(root))
+    assert all(np.array_equal(shards.read(pair)["clear"], dark) for pair in shards.pairs)
+    (root / "hazy/0_1.png").delete()
+    assert raydehaze.evaluate([f"{root.parent}/out"], root.uri)["results"][0]["psnr"] == 100
+    write_image(root / "hazy/0_2.png", dark)
+    assert raydehaze.evaluate(["hazy"], root.uri)["results"][0]["psnr"] == 100
+
+
 def test_foggy_cityscapes_is_paired_and_its_like_is_refused(root):
     stem = "val/bonn/bonn_000001_000019_leftImg8bit"
     foggy = [f"leftImg8bit_foggy/{stem}_foggy_beta_{beta}.png" for beta in (0.01, 0.02)]
@@ -131,8 +154,17 @@ def test_names_that_share_only_a_number_pair_by_it(numbers, hazy, clear):
     assert {m.hazy: m.clear for m in pair_by_number(pairing, {})} == truth
 
 
-def test_numbers_that_could_pair_two_ways_pair_in_none():
-    names = ["lq/a1b2.png", "lq/a2b1.png", "gt/c1.png", "gt/c2.png"]
+@pytest.mark.parametrize(
+    "stems",
+    [
+        "lq/a1b2 lq/a2b1 gt/c1 gt/c2",
+        "lq/test/1x lq/test/2x gt/train/1 gt/train/2",
+        "lq/a_out_1x lq/a_indoor_1x lq/a_indoor_2x gt/indoor_1 gt/indoor_2",
+        "lq/IMG_1 lq/IMG_2 lq/IMG_3 gt/DSC_2 gt/DSC_3 gt/DSC_4",
+    ],
+)
+def test_numbers_that_leave_a_doubt_pair_nothing(stems):
+    names = [f"{stem}.png" for stem in stems.split()]
     assert pair_by_number(pair_files(names), {}) == []
 
 

@@ -164,7 +164,7 @@ def test_time_place_chapters_languages_and_subtitles_are_kept(tmp_path, source, 
         assert float(line.duration * line.time_base) == pytest.approx(0.2)
     with av.open(dehazed(clip, ending, strip_metadata=True)[0]) as file:
         names = {name.lower() for each in (file, *file.streams) for name in each.metadata}
-        assert not names & tags.keys()
+        assert not any([names & tags.keys(), file.streams.subtitles, file.chapters()])
 
 
 @pytest.mark.parametrize("ending", ["mp4", "mkv", "webm"])

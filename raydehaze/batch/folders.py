@@ -13,7 +13,7 @@ from raydehaze.imaging.span import Span
 from raydehaze.imaging.video import is_video
 from raydehaze.results import Dehazed
 from raydehaze.storage.location import FileEntry, Location, digest
-from raydehaze.storage.made import RECORDS, WRITTEN, is_as_made
+from raydehaze.storage.made import RECORDS, WRITTEN, is_retouched
 from raydehaze.storage.receipts import Receipts
 
 _MOST_IN_A_TASK, _LEAST_TASKS = 16, 32
@@ -45,7 +45,7 @@ class _Batch:
     def _dehaze(self, name: str) -> _Outcome:
         places = self.source / name, self.target, (result := result_name(name))
         try:
-            if result in self.at_risk and not is_as_made(self.target, result):
+            if result in self.at_risk and is_retouched(self.target / result) is not False:
                 raise UserError(f"{self.target / result} {RETOUCHED}.")
             done = self.work.image(*places) if is_image(name) else self.work.video(*places, Span())
         except UserError as error:
@@ -71,7 +71,7 @@ def dehaze_folder(
         result = present.get(name := result_name(file.name))
         if not (result and _key(file) in done):
             left.append(file)
-        elif done[_key(file)] != _stamp(result) and not is_as_made(target, name):
+        elif done[_key(file)] != _stamp(result) and is_retouched(target / name):
             (left if overwrite else retouched).append(file)
         if result and not overwrite and _first_receipt(file, result) not in earlier:
             at_risk.add(name)

@@ -103,7 +103,8 @@ def submit(
 def check(overrides: Overrides = None, as_json: Json = False) -> None:
     """Try this machine or cluster: versions, devices, storage, MLflow, links and a few steps.
 
-    It takes the keys run.storage, data.uri, data.photos, cluster.device and cluster.workers.
+    It takes the keys run.storage, data.uri, data.photos, cluster.device, cluster.workers and
+    train.precision.
     """
     if not show(lambda: raydehaze.check(parsed(overrides)), render.check, as_json)["passed"]:
         raise typer.Exit(1)

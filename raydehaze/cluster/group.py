@@ -10,7 +10,7 @@ import psutil
 import ray
 import ray.train
 from ray.train.backend import Backend
-from ray.train.torch import TorchConfig
+from ray.train.torch import TorchConfig, get_device
 from torch import distributed
 
 from raydehaze.storage.retry import PATIENCE_SECONDS
@@ -57,6 +57,8 @@ def _join_group(backend: str, host: str, port: int, descriptor: int) -> None:
     if interface := interface_of(ray.util.get_node_ip_address()):
         os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
         os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
+    # NCCL binds this GPU. Without it, torch guesses one from the global rank.
+    os.environ["LOCAL_RANK"] = str(get_device().index or 0)
     rank, size = context.get_world_rank(), context.get_world_size()
     store = distributed.TCPStore(
         host, port, size, rank == 0, master_listen_fd=descriptor if rank == 0 else None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from raydehaze.errors import UserError, abridge
-from raydehaze.imaging.files import is_image, is_litter, is_map, why_unsupported
+from raydehaze.imaging.files import is_image, is_litter, is_map, is_photo, why_unsupported
 from raydehaze.imaging.video import is_video
 from raydehaze.storage.location import FileEntry, Location
 from raydehaze.storage.made import results_among
@@ -22,9 +22,11 @@ class Found:
 
     def notes(self) -> list[str]:
         kinds = {
-            "result(s) of `dehaze`": self.results,
-            "video(s), or raw or other pictures that cannot be read,": [
-                name for name in self.others if is_video(name) or why_unsupported(name)
+            "result(s) of `dehaze`, by the records under .dehazed/,": self.results,
+            "video(s), GIFs, raw files or the like": [
+                name
+                for name in self.others
+                if is_video(name) or is_image(name) or why_unsupported(name)
             ],
         }
         listed = ((kind, names) for kind, names in kinds.items() if names)
@@ -58,7 +60,7 @@ def find_files(root: Location, is_wanted: Callable[[str], bool], kind: str = "im
 
 
 def list_images(root: Location, maps_too: bool = False) -> list[FileEntry]:
-    found = find_files(root, is_map if maps_too else is_image)
+    found = find_files(root, is_map if maps_too else is_photo)
     for note in found.notes():
         _log.warning(note)
     return found.files

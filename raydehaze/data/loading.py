@@ -31,8 +31,11 @@ def read_match(match: Match, files: Mapping[str, SourceFile]) -> dict[str, Pixel
 
 
 def on_one_scale(frames: list[Frame]) -> list[Frame]:
-    """A dark frame alone could be taken for one of fewer bits than its partner."""
-    if len({frame.samples.dtype for frame in frames}) > 1 or any(f.black for f in frames):
+    """Of one scene. A dark frame alone could be taken for one of fewer bits than the others."""
+    if len({frame.samples.dtype for frame in frames}) > 1:
+        sure = next((frame for frame in frames if not frame.is_partly_filled), frames[0]).pixels()
+        return [frame.scaled_like(sure) for frame in frames]
+    if any(frame.black for frame in frames):
         return frames
     return [replace(frame, white=max(each.white for each in frames)) for frame in frames]
 

@@ -14,16 +14,16 @@ _MOST_TOKENS = 8  # Before or after the shared part.
 
 def pair_by_number(pairing: Pairing, roles: Mapping[str, str]) -> list[Match]:
     """Only in parts of the tree where whole words paired nothing, so that no stray is paired."""
-    parts = defaultdict[tuple[_Tokens, str | None], list[Parsed]](list)
-    for file in (parse(name, roles.get(name)) for name in pairing.orphans):
-        parts[_part(file), file.role].append(file)
-    paired = {_part(parse(match.hazy)) for match in pairing.matches} if parts else set()
-    return [
-        match
-        for (part, role), hazy in list(parts.items())
-        if role == "hazy" and part not in paired and parts[part, "clear"]
-        for match in _pair(hazy, parts[part, "clear"])
-    ]
+    files = [parse(name, roles.get(name)) for name in pairing.orphans]
+    paired = {_part(parse(match.hazy)) for match in pairing.matches} if files else set()
+    clear, hazy = (defaultdict[_Tokens, list[Parsed]](list) for _ in range(2))
+    for file in (each for each in files if each.role == "clear"):
+        clear[file.folders].append(file)
+    for file in (each for each in files if each.role == "hazy" and _part(each) not in paired):
+        depths = range(len(file.folders), file.fixed_folders - 1, -1)  # As whole words do.
+        if near := [file.folders[:depth] for depth in depths if file.folders[:depth] in clear]:
+            hazy[near[0]].append(file)
+    return [match for folders in hazy for match in _pair(hazy[folders], clear[folders])]
 
 
 def _part(file: Parsed) -> _Tokens:
@@ -36,7 +36,7 @@ def _tokens(file: Parsed) -> _Tokens:
 
 
 def _pair(hazy: list[Parsed], clear: list[Parsed]) -> list[Match]:
-    """A clear name's varying part must stand at one place in most hazy names, and at no other."""
+    """A clear name's varying part must stand at one place in every hazy name, and at no other."""
     names = list(map(_tokens, clear))
     head, tail = (_shared_start([name[::way] for name in names]) for way in (1, -1))
     keys = {
@@ -50,15 +50,19 @@ def _pair(hazy: list[Parsed], clear: list[Parsed]) -> list[Match]:
     ):
         return []
     [length], tokens = lengths, list(map(_tokens, hazy))
+    # `indoor` in the clear names, and in only some of the hazy ones, says that the rest are others.
+    words = filter(str.isalpha, names[0][:head] + names[0][len(names[0]) - tail :])
+    if any(len({word in each for each in tokens}) > 1 for word in words):
+        return []
     tries = {
         tuple(keys.get(each[start:][:length]) for each in tokens)
         for start in range(-_MOST_TOKENS - length, _MOST_TOKENS)
     }
     best, second = [*sorted(tries, key=_scenes, reverse=True), ()][:2]
-    if _scenes(best) <= max(1, _scenes(second)) or 2 * best.count(None) >= len(best):
+    if _scenes(best) <= max(1, _scenes(second)) or None in best:
         return []
     both = zip(hazy, best, strict=True)
-    return [Match(file.name, name, split_of(file.folders)) for file, name in both if name]
+    return [Match(file.name, name, split_of(file.folders)) for file, name in both]
 
 
 def _shared_start(names: list[_Tokens]) -> int:

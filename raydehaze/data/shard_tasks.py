@@ -84,7 +84,7 @@ def plan_shards(source: Source, folder: Location) -> Iterator[ShardTask]:
 
 
 def run_shard(task: ShardTask) -> ShardResult:
-    shard, problems = _Shard(task.files), []
+    shard, problems = _Shard(task), []
     for match in task.matches:
         try:
             shard.add(match)
@@ -111,8 +111,8 @@ class _Picture:
 
 
 class _Shard:
-    def __init__(self, files: dict[str, SourceFile]) -> None:
-        self._files = files
+    def __init__(self, task: ShardTask) -> None:
+        self._files, self._matches = task.files, task.matches
         self.images: dict[str, EncodedImage] = {}
         self.measures: dict[str, dict[str, Any]] = {}
         self._names_by_hash: dict[str, str] = {}
@@ -152,15 +152,15 @@ class _Shard:
         name = str(match.clear)
         if self._clear and self._clear[0] == name and name in self.images:
             clear = self._clear[1]
-            frame, wanted = on_one_scale([frame, clear.frame])
-            if wanted.white != clear.frame.white:
-                raise UserError(
-                    f"{match.hazy} has values up to {frame.white:g}, and the other images of its "
-                    f"scene up to {clear.frame.white:g}. Scale them alike."
-                )
+            frame, _ = on_one_scale([frame, clear.frame])
             align(clear.pixels, pixels := frame.pixels(), match, may_crop=False)
             return _Picture.of(file, pixels, frame), clear
-        frame, other = on_one_scale([frame, read_frame(clear_file := self._read(name), name)])
+        other = read_frame(clear_file := self._read(name), name)
+        if other.is_partly_filled:  # Its range must suit all its hazy images.
+            for variant in (each.hazy for each in self._matches if each.clear == name):
+                with contextlib.suppress(UserError):  # That is named in its own turn.
+                    _, other = on_one_scale([read_frame(self._read(variant), variant), other])
+        frame, other = on_one_scale([frame, other])
         aligned = align(whole := other.pixels(), pixels := frame.pixels(), match)
         self._clear = name, _Picture.of(clear_file if aligned is whole else b"", aligned, other)
         return _Picture.of(file, pixels, frame), self._clear[1]

@@ -25,14 +25,14 @@ class Still:
 
 def stills_of(video: Location, name: str, scratch: Location) -> list[Still]:
     """Evenly spread frames, written to `scratch`. A video with no date is a camera of its own."""
-    import_extra("av", "video")
-    from raydehaze.imaging.video.reading import open_video
-
     stills, due, start = list[Still](), 0.0, time_in_name(name)
     try:
+        import_extra("av", "video")
+        from raydehaze.imaging.video.reading import open_video
+
         with video.open() as file, open_video(file, name) as clip:
             count = sum(bool(packet.size) for packet in clip.container.demux(clip.stream))
-            stated = clip.container.metadata.get("creation_time", "")
+            stated = clip.container.metadata.get("creation_time", "").partition(";")[0]
         with contextlib.suppress(ValueError):
             time = datetime.fromisoformat(stated).replace(tzinfo=None)
             start = start or (time if time > _UNDATED else None)

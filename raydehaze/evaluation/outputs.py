@@ -7,7 +7,7 @@ from typing import Self
 from raydehaze.data.listing import find_files
 from raydehaze.data.sidecars import match_sidecars
 from raydehaze.errors import UserError, legible
-from raydehaze.imaging.files import Pixels, decode, is_image
+from raydehaze.imaging.files import Pixels, is_image, read_frame
 from raydehaze.storage.location import Location
 
 
@@ -22,9 +22,10 @@ class OutputFolder:
         found = match_sidecars(names, list(files), folder.uri)
         return cls({name: folder / files[file] for name, file in found.items()})
 
-    def reader(self, name: str) -> Callable[[Pixels], Pixels]:
+    def reader(self, name: str, clear: Pixels | None) -> Callable[[Pixels], Pixels]:
         def read(hazy: Pixels) -> Pixels:
-            output = decode((file := self.files[name]).read(), file.uri)
+            frame = read_frame((file := self.files[name]).read(), file.uri)
+            output = frame.scaled_like(hazy if clear is None else clear).pixels()
             if output.shape != hazy.shape:
                 raise UserError(
                     f"{file} is {output.shape[1]}x{len(output)} but {name} is "

@@ -75,7 +75,9 @@ class Scorer:
         for number, contender in enumerate(self.contenders):
             is_folder = isinstance(contender, OutputFolder)
             produce = (
-                contender.reader(name) if isinstance(contender, OutputFolder) else contender.dehazer
+                contender.reader(name, clear)
+                if isinstance(contender, OutputFolder)
+                else contender.dehazer
             )
             start = time.perf_counter()
             output = produce(hazy)

@@ -47,9 +47,14 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES) and not is_litter(name)
 
 
+def is_photo(name: str) -> bool:
+    """An image that could be data. A GIF among those is an illustration."""
+    return is_image(name) and _suffix(name) != ".gif"
+
+
 def is_map(name: str) -> bool:
-    """An image, or an array that could be a depth map or a mask."""
-    return name.lower().endswith(_SUFFIXES + _ARRAYS) and not is_litter(name)
+    """A photo, or an array that could be a depth map or a mask."""
+    return is_photo(name) or (name.lower().endswith(_ARRAYS) and not is_litter(name))
 
 
 def why_unsupported(name: str) -> str | None:
@@ -144,6 +149,8 @@ def write_picture(picture: Picture, name: str) -> tuple[bytes, list[str]]:
     with _failing_as(f"Cannot write {name}"):
         fitting, lost = fitted(picture, kind)
         notes = [*picture.notes, *[f"{kind} is written without {', '.join(lost)}"] * bool(lost)]
+        if (first := picture.frames[0]).is_partly_filled:
+            notes.append(f"Its values are taken to reach {max(first.black, first.white):.10g}")
         if kind != "TIFF":
             return pillow.write(fitting, kind), notes
         from raydehaze.imaging.formats import tiff

@@ -56,19 +56,38 @@ class Frame:
     def extra_bands(self) -> int:
         return int(self.samples.shape[2] - self.colours - self.has_alpha)
 
+    @property
+    def is_partly_filled(self) -> bool:
+        """Whether its white is a guess, and below that of its type."""
+        return self.colours > 0 and max(self.black, self.white) != _whites(self.samples.dtype)[-1]
+
     def with_range_in_use(self) -> Self:
         """Sensors put 10, 12 or 14 bits into files of 16 or 32, and few files say so."""
+        kind, values = self.samples.dtype, self._some_values()
+        is_float, whites = kind.kind == "f", _whites(kind)
+        if not is_float:  # The top value alone marks hot pixels, or a border.
+            values = values[values < whites[-1]]
+        low, most, high = (
+            np.percentile(values, [1, 90, 99.9]) if values.size else [0, *whites[-1:] * 2]
+        )
+        if is_float and max(most, -low) <= 2:  # Highlights may go far beyond.
+            return replace(self, black=-1 if low < -0.25 else 0, white=1)
+        reach = max(high, -low - 1)
+        white = next((each for each in sorted(whites) if each >= reach), max(whites))
+        return replace(self, black=-white - 1 if low < -white / 4 else 0, white=white)
+
+    def scaled_like(self, other: Pixels) -> Self:
+        """With the white that gives it about the brightness of another picture of its scene."""
+        if self.black or not self.is_partly_filled or not (values := self._some_values()).size:
+            return self
+        likely = 255 * max(values.mean(dtype=np.float64), 1e-9) / max(other.mean(), 1)
+        whites = [each for each in _whites(self.samples.dtype) if each >= self.white]
+        return replace(self, white=min(whites, key=lambda white: abs(np.log(white / likely))))
+
+    def _some_values(self) -> NDArray[Any]:
         step = max(1, round((self.samples[..., 0].size / _BAND_PIXELS) ** 0.5))
         few = replace(self, samples=self.samples[::step, ::step])
-        values, kind = few.samples[~few.is_empty()][:, : self.colours], self.samples.dtype
-        # Not the extremes, which may be dead and hot pixels.
-        low, high = np.percentile(values, [1, 99.9]) if values.size else (0, 0)
-        whites = [1] * (kind.kind == "f") + [2**bits - 1 for bits in _SENSOR_BITS]
-        reach = max(high, -low - 1) / (2 if kind.kind == "f" and high <= 2 else 1)
-        white = min(next((each for each in whites if each >= reach), reach), _limits(kind)[1])
-        return replace(
-            self, black=-white - (kind.kind != "f") if low < -white / 4 else 0, white=white
-        )
+        return few.samples[~few.is_empty()][:, : self.colours]
 
     def is_empty(self) -> NDArray[np.bool_]:
         colours = self.samples[..., : self.colours]
@@ -117,7 +136,8 @@ class Frame:
         if self.no_data is not None:  # A pixel that lands on that value would vanish.
             first = samples[..., 0]
             hit = changed.is_empty() & ~empty
-            first[hit] = np.where(first[hit] > 0, first[hit] - 1, first[hit] + 1)
+            towards = np.where(first[hit] > 0, -1, 1)
+            first[hit] = first[hit] + towards * (_ROUNDING if first.dtype.kind == "f" else 1)
         if has_holes:
             samples[empty] = self.samples[empty]
         return changed
@@ -176,12 +196,21 @@ class Picture:
     def stripped(self) -> Self:
         """Without what describes it. What is needed to show it stays."""
         kept = {name: self.metadata[name] for name in self.metadata.keys() & {"icc_profile"}}
-        frames = [replace(frame, options=frame.options | {"tags": []}) for frame in self.frames]
+        frames = [
+            replace(frame, options=frame.options | {"tags": [], "resolution": None})
+            for frame in self.frames
+        ]
         return replace(self, frames=frames, metadata=kept)
 
 
 def _as_rgb(levels: Levels) -> Levels:
     return levels if levels.shape[2] == 3 else levels.repeat(3, 2)
+
+
+def _whites(kind: np.dtype[Any]) -> list[float]:
+    """Those that are likely for samples of this type. The last is the type's own."""
+    own = 1 if kind.kind == "f" else _limits(kind)[1]
+    return [*(2**bits - 1 for bits in _SENSOR_BITS if 2**bits - 1 < _limits(kind)[1]), own]
 
 
 def _limits(kind: DTypeLike) -> tuple[float, float]:

@@ -82,7 +82,9 @@ class Dehazer:
             picture = read_picture((file := Location.of(hazy)).read(), file.uri)
             if len([frame for frame in picture.frames if frame.colours]) > 1:
                 raise UserError(f"{file} has several frames. Use raydehaze.dehaze to keep them.")
-            return pillow.image_of(picture.frames[0].changed(restore), picture.metadata)
+            clear = picture.frames[0].changed(restore)  # In 8 bits, so that it saves as anything.
+            clear = clear if clear.is_8_bit else clear.converted(np.uint8)
+            return pillow.image_of(clear, picture.metadata)
         if isinstance(hazy, Image.Image):
             check_size(*hazy.size, "The image")
             return pillow.image_of(pillow.frame_of(hazy).changed(restore), pillow.metadata_of(hazy))

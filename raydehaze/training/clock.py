@@ -28,10 +28,10 @@ class Clock:
 
     def tick(self, stops: bool) -> tuple[float, bool]:
         """The seconds so far, and whether any rank `stops`. All ranks call it after each step."""
-        leads = self._runtime.rank == 0
-        own = leads * (time.monotonic() - self._origin), self._stalled, stops
+        # Each rank's own time: a GPU's host may be here before a peer's stall has ended.
+        own = time.monotonic() - self._origin, self._stalled, stops
         seconds, stalled, any_stops = self._runtime.largest(*own)
-        if stalled > 3 * _LEAST_STALL_SECONDS and leads:
+        if stalled > 3 * _LEAST_STALL_SECONDS and self._runtime.rank == 0:
             _log.warning(f"Training waited {stalled:.0f} s for data, outside any train.minutes.")
         self._origin, self._stalled = self._origin + stalled, 0.0
         return seconds - stalled, bool(any_stops)

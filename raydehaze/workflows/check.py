@@ -23,7 +23,14 @@ from raydehaze.storage.location import Location
 from raydehaze.tracking.store import check_registry, open_client, tracking_uri
 from raydehaze.training.rehearsal import rehearse
 
-_KEYS = ("run.storage", "data.uri", "data.photos", "cluster.device", "cluster.workers")
+_KEYS = (
+    "run.storage",
+    "data.uri",
+    "data.photos",
+    "cluster.device",
+    "cluster.workers",
+    "train.precision",
+)
 _DRIVER, _CLUSTER = "driver", "cluster"
 _NETWORK_FIX = (
     "Let the nodes reach one another on all ports. If they must use another network than Ray's, "
@@ -86,7 +93,9 @@ def _cluster_findings(
         for node, size in sizes.items()
         if size.get("GPU" if on_gpus else "CPU")
     }
-    ask = NodeCheck(versions(), files, storage, rehearse("cpu", "fp32"), gpus)
+    ask = NodeCheck(
+        versions(), files, storage, rehearse("cpu", "fp32"), gpus, config.train.precision
+    )
     for node, answer in ask_nodes(nodes, ask, uses_gpu=on_gpus):
         if isinstance(answer, Failure):
             yield Finding(place=address_of(node), check="node", passed=False, detail=answer.message)

@@ -13,7 +13,7 @@ from raydehaze.inference.portable import PortableModel
 from raydehaze.loading import STARTER, load_bundle
 from raydehaze.results import Dehazed
 from raydehaze.storage.location import Location
-from raydehaze.storage.made import is_as_made, was_made
+from raydehaze.storage.made import is_retouched
 
 
 def dehaze(
@@ -84,7 +84,7 @@ def _target_file(source: Location, target: Location, overwrite: bool) -> Locatio
             raise UserError(
                 f"{target} is there already. Give --overwrite if it is not an original."
             )
-        if was_made(target.parent, target.name) and not is_as_made(target.parent, target.name):
+        if is_retouched(target):
             raise UserError(f"{target} {RETOUCHED}.")
     target.parent.check_writable()
     return target

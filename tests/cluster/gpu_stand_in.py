@@ -42,7 +42,8 @@ def install():
         note("training", gpu=_gpu(device), rank=runtime.rank)
 
     def join_over_gloo(backend, **options):
-        note("group", backend=backend, interface=os.environ["NCCL_SOCKET_IFNAME"])
+        bound = _gpu(f"cuda:{os.environ['LOCAL_RANK']}") if "nccl" in backend else None
+        note("group", backend=backend, interface=os.environ["NCCL_SOCKET_IFNAME"], gpu=bound)
         join("gloo", **options)
 
     compute.gpu_fault, compute.Compute.choose = lambda index=None: None, choose_the_cpu

@@ -63,6 +63,8 @@ def test_by_default_each_gpu_gets_one_worker(call):
     assert sorted(note["rank"] for note in noted("training")) == [0, 1, 2, 3]
     groups = {(note["backend"], note["interface"]) for note in noted("group")}
     assert groups == {("cpu:gloo,cuda:nccl", "=lo")}
+    bound, used = ({n["process"]: n["gpu"] for n in noted(each)} for each in ("group", "training"))
+    assert bound == used
 
 
 def test_trials_share_gpus_two_by_two(call):

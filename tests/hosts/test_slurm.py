@@ -13,7 +13,7 @@ from hosts import INFRA
 
 
 def test_the_script_trains_and_takes_a_checkpoint_at_the_time_limit(hosts, tmp_path):
-    tasks = [f'{shlex.join(hosts.on(name))} "$@" &' for name in hosts.names[:2]]
+    tasks = [f'SLURM_NODEID={n} {shlex.join(hosts.on(f"host-{n}"))} "$@" &' for n in range(2)]
     (srun := tmp_path / "srun").write_text("\n".join(["#!/bin/bash", "shift", *tasks, "wait"]))
     srun.chmod(0o755)
     variables = {

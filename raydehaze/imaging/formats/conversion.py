@@ -1,19 +1,22 @@
 """Fits a picture to what a format can hold, and names what that costs."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from raydehaze.errors import UserError
+from raydehaze.imaging.formats.exif import without_maker_notes
 from raydehaze.imaging.picture import HDR_TRANSFERS, Frame, Picture
 
+_SEGMENT_BYTES = 65500
 _USUAL = ("exif", "xmp", "icc_profile")
 _NAMES = {
     "exif": "EXIF and GPS",
     "xmp": "XMP",
     "icc_profile": "the colour profile",
     "dpi": "DPI",
-    "extra": "IPTC",
+    "extra": "IPTC or the camera's own data",
     "comment": "the comment",
     "text": "its text fields",
 }
@@ -65,10 +68,23 @@ def fitted(picture: Picture, kind: str) -> tuple[Picture, list[str]]:
         lost.append("transparency")
     lost += ["more than 256 colours"] * (kind == "GIF" and not is_own)
     held = ("icc_profile",) if kind == "AVIF" and keeps_depth else holds.metadata
-    lost += [_NAMES[name] for name in picture.metadata if name not in held]
     metadata = {name: value for name, value in picture.metadata.items() if name in held}
-    options = picture.options if is_own else {}
+    if kind == "JPEG":
+        lost += _fit_segments(metadata)
+    lost += [_NAMES[name] for name in picture.metadata if name not in metadata]
+    options = {key: value for key, value in picture.options.items() if is_own or key == "loop"}
     return replace(picture, frames=frames, metadata=metadata, options=options), lost
+
+
+def _fit_segments(metadata: dict[str, Any]) -> list[str]:
+    """A JPEG's EXIF and XMP have 64 KB each."""
+    is_long = len(metadata.get("exif", b"")) > _SEGMENT_BYTES
+    if is_long:
+        metadata["exif"] = without_maker_notes(metadata["exif"])
+    for name in ("exif", "xmp"):
+        if len(metadata.get(name, b"")) > _SEGMENT_BYTES:
+            del metadata[name]
+    return ["the camera maker's notes"] * is_long
 
 
 def _plain(frame: Frame, kind: str, keeps_depth: bool) -> Frame:

@@ -31,6 +31,13 @@ def time_taken(metadata: dict[str, Any]) -> datetime | None:
     return None
 
 
+def without_maker_notes(block: bytes) -> bytes:
+    with contextlib.suppress(*MALFORMED):
+        (exif := parsed(block)).get_ifd(ExifTags.IFD.Exif).pop(ExifTags.IFD.MakerNote, None)
+        return exif.tobytes()
+    return block
+
+
 def upright_exif(block: bytes) -> bytes:
     """For pixels that were turned upright, and without the hazy thumbnail.
 

@@ -22,7 +22,11 @@ _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "HEIF": {"quality": 90},
     "GIF": {"disposal": 2},
 }
-_JPEG_SEGMENTS = (b"Photoshop 3.0", b"http://ns.adobe.com/xmp/extension/")  # IPTC, and long XMP.
+# A JPEG's other segments are copied: IPTC, long XMP, a camera's own data. APP11 signs the pixels.
+_OF_THE_ENCODING, _READ = (
+    ("APP0", "APP2", "APP11", "APP14"),
+    (b"Exif\0", b"http://ns.adobe.com/xap/"),
+)
 _APPENDICES = (b"hdrgm:", b"HDRGainMap", b"MotionPhoto", b"MicroVideo")
 _XMP_AS_TEXT, _EXIF_AS_TEXT = "XML:com.adobe.xmp", "Raw profile type exif"
 _PNG_DEPTH, _PNG_HEADER = 24, 33  # Its place in a file, and the length of what comes first.
@@ -41,7 +45,15 @@ def frame_of(image: Image.Image) -> Frame:
     if not is_deep:
         return Frame(samples, colours, has_alpha=has_alpha, no_data=None if has_alpha else key)
     native = samples.astype(samples.dtype.newbyteorder("="))
-    return Frame(native, 1, no_data=key).with_range_in_use()
+    return _with_range(Frame(native, 1, no_data=key), image)
+
+
+def _with_range(frame: Frame, image: Image.Image) -> Frame:
+    """A file that describes its colours is a photo, and then white is at the top."""
+    is_photo = (
+        image.info.keys() & {"icc_profile", "srgb", "gamma"} and frame.samples.dtype == np.uint16
+    )
+    return replace(frame, white=65535) if is_photo else frame.with_range_in_use()
 
 
 def metadata_of(image: Image.Image) -> dict[str, Any]:
@@ -121,7 +133,7 @@ def _deep_frame(image: Image.Image, data: bytes) -> Frame | None:
 
         samples, key = imagecodecs.png_decode(data), image.info.get("transparency")
         samples = upright(samples if key is None else samples[..., :3], exif.orientation_of(image))
-        return _with_bands(samples, no_data=key).with_range_in_use()
+        return _with_range(_with_bands(samples, no_data=key), image)
     if image.format == "HEIF" and image.info["bit_depth"] > 8:
         import pillow_heif
 
@@ -148,7 +160,7 @@ def _own_metadata(image: Image.Image) -> dict[str, Any]:
     segments = [
         struct.pack(">BBH", 0xFF, 0xE0 + int(name[3:]), len(body) + 2) + body
         for name, body in getattr(image, "applist", [])
-        if name.startswith("APP") and body.startswith(_JPEG_SEGMENTS)
+        if name.startswith("APP") and name not in _OF_THE_ENCODING and not body.startswith(_READ)
     ]
     text = {
         k: v

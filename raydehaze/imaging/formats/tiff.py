@@ -43,6 +43,8 @@ def read(data: bytes) -> Picture | None:
         full = [page for page in pages if not page.is_reduced] or pages
         for page in full:
             check_size(page.imagewidth, page.imagelength, "it")
+        if file.is_imagej and (file.imagej_metadata or {}).get("images", 1) > len(pages):
+            raise UserError("it is an ImageJ stack with no pages. Save it as an OME-TIFF")
         check_bytes(sum(page.nbytes for page in full))
         notes = ["Its overviews or previews are left out"] * (len(inner) > len(full))
         notes += ["Its editor's layers are left out"] * (37724 in full[0].tags)
@@ -73,6 +75,10 @@ def _frame(page: Any, data: bytes) -> Frame:
         "tags": [tag.astuple() for tag in tags if tag.code not in dropped],
         "compression": COMPRESSION[compression] if compression in _KEPT_COMPRESSIONS else "zlib",
     }
+    if page.index:  # The first page's are the picture's metadata.
+        own = _metadata(page, b"")
+        options |= {"resolution": own.get("dpi"), "iccprofile": own.get("icc_profile")}
+        options["tags"] += [(_XMP, "B", len(own["xmp"]), own["xmp"])] if "xmp" in own else []
     if not _is_plain(page):
         return replace(
             _frame_by_pillow(data, page.index), options=options | {"compression": "zlib"}
@@ -112,6 +118,8 @@ def _with_range(frame: Frame, page: Any) -> Frame:
         if page.bitspersample not in (8, 16, 32, 64):  # Only raw samples can be packed.
             packed = {"bitspersample": page.bitspersample, "compression": None, "predictor": False}
             frame = replace(frame, options=frame.options | packed)
+    elif page.iccprofile and page.dtype == np.uint16:  # A photo.
+        frame = replace(frame, white=65535)
     else:
         frame = frame.with_range_in_use()
     return replace(frame, black=frame.white, white=frame.black) if is_negative else frame
@@ -173,7 +181,9 @@ def _write_page(writer: Any, frame: Frame, tags: list[Any], shared: dict[str, An
     tags, samples = [*options.pop("tags", []), *tags], frame.samples
     if frame.no_data is not None:
         tags.append((_NO_DATA, "s", 0, f"{frame.no_data:.17g}"))
-    if options["compression"] == COMPRESSION.JPEG:
+    if options["compression"] == COMPRESSION.JPEG and samples.shape[2] not in (1, 3):
+        options["compression"] = "zlib"
+    elif options["compression"] == COMPRESSION.JPEG:
         options |= {"compressionargs": {"level": 95}, "predictor": False}
     options["predictor"] = options.get("predictor") and options["compression"] != COMPRESSION.NONE
     if samples.shape[2] == 1:

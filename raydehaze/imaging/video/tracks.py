@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 import av
@@ -45,6 +46,7 @@ _QUICKTIME_LANGUAGES = {
     "fas": "per",
     "ron": "rum",
 }
+_MOST_CHANNELS, _OPUS_LAYOUTS = 8, {3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1"}
 _EVERYDAY = "aac mp3 ac3 eac3 alac"
 _PCM = "pcm_s16le pcm_s16be pcm_s24le pcm_s24be pcm_s32le pcm_f32le"
 _MP4 = _Holds("aac", "mov_text", f"{_EVERYDAY} opus flac mov_text")
@@ -62,19 +64,30 @@ _HOLDS = {
 }
 
 
-def carry_tracks(video: Video, output: Any, suffix: str, notes: list[str]) -> dict[int, Carrier]:
+def carry_tracks(
+    video: Video, output: Any, suffix: str, strips: bool, notes: list[str]
+) -> dict[int, Carrier]:
     """By the input's stream index."""
     holds, carriers = _HOLDS[suffix], {}
     for stream in (each for each in video.container.streams if each is not video.stream):
         decoder = getattr(stream, "codec_context", None)
         codec = decoder.codec.canonical_name if decoder else ""
         label = f"Its {stream.type} track {stream.index}" + f" ({codec})" * bool(codec)
-        if codec in holds.copied.split() or (stream.type, suffix) == ("attachment", ".mkv"):
+        is_copied = codec in holds.copied.split() or (stream.type, suffix) == ("attachment", ".mkv")
+        if codec == "mp3" and suffix == ".mp4" and stream.sample_rate < 16000:
+            is_copied = False
+        if strips and stream.type in ("subtitle", "attachment"):
+            notes.append(f"{label} is stripped: drones write their place there")
+            continue
+        if is_copied:
             track = output.add_stream_from_template(stream)
             carriers[stream.index] = _copier(track)
         elif decoder and stream.type == "audio" and decoder.sample_rate:
             track, carriers[stream.index] = _sound_converter(stream, output, holds.sound)
-            notes.append(f"{label} is converted to {track.codec_context.codec.canonical_name}")
+            fewer = f", in {_MOST_CHANNELS} channels" * (decoder.channels > _MOST_CHANNELS)
+            notes.append(
+                f"{label} is converted to {track.codec_context.codec.canonical_name}{fewer}"
+            )
         elif decoder and stream.type == "subtitle" and decoder.codec.text_sub:
             track, carriers[stream.index] = _text_converter(stream, output, holds.subtitles)
         else:
@@ -83,7 +96,7 @@ def carry_tracks(video: Video, output: Any, suffix: str, notes: list[str]) -> di
                 cause = f"{suffix} is written without it" if decoder else "FFmpeg cannot decode it"
                 notes.append(f"{label} is left out: {cause}")
             continue
-        track.metadata.update(track_tags(stream))
+        track.metadata.update(track_tags(stream, strips))
         if suffix == ".mov" and stream.language in _QUICKTIME_LANGUAGES:
             track.metadata["language"] = _QUICKTIME_LANGUAGES[stream.language]
         track.disposition = stream.disposition
@@ -97,6 +110,8 @@ def description_of(video: Video, span: Span, notes: list[str]) -> dict[str, str]
     ]
     tags = {"timecode": timecodes[0]} if timecodes else {}
     tags |= _tags(video.container)
+    if "creation_time" in tags:  # FFmpeg joins it with its copy among a phone's own tags.
+        tags["creation_time"] = tags["creation_time"].partition(";")[0]
     if span.start and tags.pop("timecode", None):
         notes.append("Its timecode is left out of a part")
     return tags
@@ -113,9 +128,18 @@ def chapters_of(video: Video, span: Span) -> list[Any]:
     return chapters
 
 
-def track_tags(stream: Any) -> dict[str, str]:
+def lost_tags(tags: dict[str, str], written: Path) -> list[str]:
+    """Read back, because each container takes its own few."""
+    with av.open(written) as file:
+        kept = {name.lower() for each in (file, *file.streams) for name in each.metadata}
+    return sorted(name for name in tags if name.lower() not in kept and "-" not in name)
+
+
+def track_tags(stream: Any, strips: bool) -> dict[str, str]:
     return {
-        name: text for name, text in _tags(stream).items() if name.lower() in ("language", "title")
+        name: text
+        for name, text in _tags(stream).items()
+        if name.lower() in ("language", "title")[: 2 - strips]
     }
 
 
@@ -138,11 +162,11 @@ def _sound_converter(stream: Any, output: Any, encoder: str) -> tuple[Any, Carri
     rates = av.Codec(encoder, "w").audio_rates or [decoder.sample_rate]
     rate, channels = (
         decoder.sample_rate if decoder.sample_rate in rates else 48000,
-        decoder.channels,
+        min(decoder.channels, _MOST_CHANNELS),
     )
-    track = output.add_stream(
-        encoder, rate, layout=f"{min(channels, 8)}c", bit_rate=96000 * channels
-    )
+    layout = _OPUS_LAYOUTS.get(channels) if encoder == "libopus" else None
+    layout = layout or f"{channels}c"
+    track = output.add_stream(encoder, rate, layout=layout, bit_rate=96000 * channels)
     if encoder == "flac" and decoder.format.bits > 16:
         track.codec_context.format = "s32"
 

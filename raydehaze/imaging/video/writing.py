@@ -11,7 +11,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from raydehaze.errors import UserError
+from raydehaze.errors import UserError, abridge
 from raydehaze.imaging.picture import HDR_TRANSFERS, Levels
 from raydehaze.imaging.span import Span
 from raydehaze.imaging.video import tracks
@@ -40,11 +40,13 @@ def transform(video: Video, target: Path, change: Change, notes: list[str]) -> I
     origin, length = 0 if span.start else video.origin, min(span.end, video.seconds) - span.start
     tags = {} if change.strips_metadata else tracks.description_of(video, span, notes)
     # Only so does an MP4 take a phone's own tags, such as its place.
-    options = {"movflags": "use_metadata_tags"} if any("." in name for name in tags) else {}
+    options = (
+        {"movflags": "use_metadata_tags"} if any("." in n or n == "make" for n in tags) else {}
+    )
     with av.open(str(target), "w", container_options=options) as output:
         output.metadata.update(tags)
-        writer = _Writer(video, output, target.suffix.lower(), notes)
-        output.set_chapters(tracks.chapters_of(video, span))
+        writer = _Writer(video, output, target.suffix.lower(), change.strips_metadata, notes)
+        output.set_chapters([] if change.strips_metadata else tracks.chapters_of(video, span))
 
         def write(frame: Any, draft: Future[Any]) -> None:
             writer.add_frame(frame, change.finish(draft.result()))
@@ -66,12 +68,16 @@ def transform(video: Video, target: Path, change: Change, notes: list[str]) -> I
                 written.result()
         writer.finish()
     notes += ["It is deinterlaced, with a frame for each field"] * video.was_interlaced
+    if lost := tracks.lost_tags(tags, target):
+        notes.append(f"{target.suffix} is written without its tags {abridge(lost, 3)}")
 
 
 class _Writer:
-    def __init__(self, video: Video, output: Any, suffix: str, notes: list[str]) -> None:
+    def __init__(
+        self, video: Video, output: Any, suffix: str, strips: bool, notes: list[str]
+    ) -> None:
         self._video, self._output, self._suffix, self._notes = video, output, suffix, notes
-        self._converter = VideoReformatter()
+        self._converter, self._strips = VideoReformatter(), strips
         self.packets = deque[Any]()  # Of other tracks. Nothing can be written before a frame.
         self._track: Any = None
         self._carriers: dict[int, tracks.Carrier] = {}
@@ -86,15 +92,22 @@ class _Writer:
     def finish(self) -> None:
         self._mux(self._track.encode())
         for carry in self._carriers.values():
-            self._output.mux(carry(None))
+            self._write(carry(None))
 
     def _mux(self, pictures: list[Any]) -> None:
         for packet in pictures:
             packet.duration = self._durations.pop(packet.pts, packet.duration)
-            self._output.mux(packet)
+            self._write(packet)
         while self.packets:
             if carry := self._carriers.get((packet := self.packets.popleft()).stream.index):
-                self._output.mux(carry(packet))
+                self._write(carry(packet))
+
+    def _write(self, packets: Any) -> None:
+        try:
+            self._output.mux(packets)
+        except av.FFmpegError as error:
+            advice = " A .mkv file holds the most." * (self._suffix != ".mkv")
+            raise UserError(f"Its result cannot be written: {error.strerror}.{advice}") from None
 
     def _frame(self, like: Any, levels: Levels) -> Any:
         context, unit = self._track.codec_context, self._video.time_base
@@ -122,7 +135,7 @@ class _Writer:
         codec, options = _VP9 if is_webm else _HEVC if keeps_depth else _H264
         rate = (source.average_rate or source.guessed_rate or 25) * (1 + self._video.was_interlaced)
         self._track = self._output.add_stream(codec, rate, options, time_base=self._video.time_base)
-        self._track.metadata.update(tracks.track_tags(source))
+        self._track.metadata.update(tracks.track_tags(source, self._strips))
         context = self._track.codec_context
         context.width, context.height, context.thread_type = width, height, "AUTO"
         context.pix_fmt = (
@@ -134,13 +147,18 @@ class _Writer:
             setattr(context, tag, getattr(like, tag))
         if aspect := source.sample_aspect_ratio:
             context.sample_aspect_ratio = 1 / aspect if is_turned(like) else aspect
-        self._carriers = tracks.carry_tracks(self._video, self._output, self._suffix, self._notes)
+        self._carriers = tracks.carry_tracks(
+            self._video, self._output, self._suffix, self._strips, self._notes
+        )
 
     def _name_losses(self, like: Any, keeps_depth: bool) -> None:
         if is_deep(like) and not keeps_depth and like.color_trc in HDR_TRANSFERS:
             raise UserError("It is HDR, and .webm is written in 8 bits. Write a .mp4 or .mkv file.")
         if (bits := like.format.components[0].bits) > (written := 10 if keeps_depth else 8):
             self._notes.append(f"Its {bits} bits are written as {written}")
+        has_finer_colour = like.format.is_rgb or like.format.chroma_height(2) == 2
+        if has_finer_colour and like.format.components[1:] and not (like.width | like.height) % 2:
+            self._notes.append("Its colour is written at half size, as 4:2:0")
         if any(each.is_alpha for each in like.format.components):
             self._notes.append("Its transparency is left out")
         if any(kind.name.startswith(_OF_THE_GRADE) for kind in like.side_data):
