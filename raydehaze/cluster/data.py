@@ -1,5 +1,6 @@
 """The sample plan on Ray Data."""
 
+import functools
 import itertools
 import sys
 from collections import deque
@@ -77,5 +78,12 @@ def _execute(feed: Feed, steps: range, readers: int, driver: Sender | None) -> l
 
 def _load(block: Batch, feed: Feed, driver: Sender | None) -> Batch:
     expect_outages()
+    _stay_alive()
     with driver.forwarding_warnings() if driver else nullcontext():
         return feed.load(block["step"].tolist())
+
+
+@functools.cache
+def _stay_alive() -> ray.ObjectRef:
+    """Ray ends an idle process unless it owns an object, and starting another takes seconds."""
+    return ray.put(None)

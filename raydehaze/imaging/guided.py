@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from raydehaze.imaging.picture import Levels
-from raydehaze.imaging.tensors import box_mean, quantise, to_tensor
+from raydehaze.imaging.tensors import box_mean, to_device, to_levels
 
 _RADIUS = 2
 _REGULARISER = 1e-6  # About the variance of rounding to 8 bits: edges under haze are that faint.
@@ -43,6 +43,7 @@ def fit_correction(small_hazy: Tensor, small_clear: Tensor) -> Tensor:
 def apply_correction(lines: Tensor, hazy: Levels) -> Levels:
     """At the image's size, with the lines enlarged bilinearly, band by band."""
     height, width = hazy.shape[:2]
+    lines = torch.cat([lines[:1] + 1, lines[1:] * 255])  # So that a band is one product, in levels.
     wide = functional.interpolate(lines, (lines.shape[2], width), mode="bilinear")
     wide = wide.permute(0, 2, 3, 1).contiguous()
     last = wide.shape[1] - 1
@@ -55,9 +56,8 @@ def apply_correction(lines: Tensor, hazy: Levels) -> Levels:
         above = position.long()
         below, share = (above + 1).clamp_max(last), (position - above)[:, None, None]
         blended = torch.lerp(wide.index_select(1, above), wide.index_select(1, below), share)
-        slope, offset = blended.permute(0, 3, 1, 2).split(1)
-        corrected = torch.addcmul(offset, slope + 1, to_tensor(hazy[band], wide.device))
-        clear[band] = quantise(corrected, hazy)
+        levels = to_device(hazy[band], wide.device).float()
+        clear[band] = to_levels(blended[1].addcmul_(blended[0], levels), hazy)
     return clear
 
 

@@ -28,11 +28,16 @@ def to_tensor(pixels: Pixels, device: torch.device | str = "cpu") -> Tensor:
 
 
 def quantise(image: Tensor, like: Levels | None = None) -> Pixels:
-    """1xCxHxW in [0, 1] to HxWxC, clamped and, unless `like` is float32, rounded."""
-    levels = (image[0] * 255).clamp_(0, 255)
+    """1xCxHxW in [0, 1] to HxWxC."""
+    return to_levels((image[0] * 255).permute(1, 2, 0), like)
+
+
+def to_levels(levels: Tensor, like: Levels | None) -> Levels:
+    """Clamped in place and, unless `like` is float32, rounded."""
+    levels.clamp_(0, 255)
     if like is None or like.dtype == np.uint8:
         levels = levels.round_().byte()
-    return levels.permute(1, 2, 0).contiguous().cpu().numpy()
+    return levels.contiguous().cpu().numpy()
 
 
 def normalise(images: Tensor, mean: Sequence[float], std: Sequence[float]) -> Tensor:

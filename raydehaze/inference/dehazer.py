@@ -122,8 +122,9 @@ class Dehazer:
         """The clear images, in [0, 1] and at this strength."""
         clear = self.run(images, steps, seed).clamp(0, 1)
         # A network tints a grey picture, whatever the kind of its file.
-        is_grey = (images.amax(1, True) - images.amin(1, True)).amax((2, 3), True) == 0
-        clear = torch.where(is_grey, images + (clear - images).mean(1, True), clear)
+        is_grey = (images[:, 1:] == images[:, :1]).flatten(1).all(1).view(-1, 1, 1, 1)
+        red, green, blue = (clear - images).split(1, 1)
+        clear = torch.where(is_grey, images + (red + green + blue) / 3, clear)
         return clear if self.strength == 1 else images.lerp(clear, self.strength).clamp(0, 1)
 
     def run(self, images: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:

@@ -81,13 +81,13 @@ class Hosts(Sandbox):
     def set_link(self, name, state):
         _run("ip", "link", "set", name, state)
 
-    def start_ray(self, name, cpus=1):
+    def start_ray(self, name):
         head, own = self.address("host-0"), self.address(name)
         role = f"--address={head}:{GCS_PORT}"
         if own == head:
             role = f"--head --port={GCS_PORT} --dashboard-host={head}"
-        command = f"ray start --block {role} --node-ip-address={own} --num-cpus={cpus} --num-gpus=0"
-        command += f" --node-manager-port={NODE_PORT} --object-store-memory={1 << 29}"
+        command = f"ray start --block {role} --node-ip-address={own} --num-cpus=1 --num-gpus=0"
+        command += f" --node-manager-port={NODE_PORT} --object-store-memory={1 << 30}"
         settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"} | launchers_ray_settings()
         self.spawn_on(name, name, command.split(), settings, NODE_PORT)
         if own == head:
