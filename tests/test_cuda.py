@@ -216,9 +216,10 @@ def test_two_workers_learn_what_one_does(tmp_path, monkeypatch):
     for library in ("GLOO", "NCCL"):
         monkeypatch.setenv(f"{library}_SOCKET_IFNAME", "lo")
     torch.multiprocessing.spawn(_train_as_one_of_two, (tmp_path,), 2)
-    (losses, first), (_, second) = (torch.load(tmp_path / rank) for rank in "01")
+    (own, first), (other, second) = (torch.load(tmp_path / rank) for rank in "01")
     assert torch.equal(first, second)
-    assert losses == pytest.approx(losses_of(learner_of("sgdn-small", "cuda"), range(6)), rel=0.02)
+    alone = losses_of(learner_of("sgdn-small", "cuda"), range(6))
+    assert np.add(own, other) == pytest.approx(alone, rel=0.02)
 
 
 def test_the_depth_estimator_trains():

@@ -87,7 +87,7 @@ def test_only_a_step_that_logs_reads_the_device(network, dataset, tmp_path, monk
         monkeypatch.setattr(Validator, "__init__", lambda *_: None)  # The dataset has no depth.
     _, second, third, *later = reads_by_step(job)
     assert (second, later) == ([], [[], []])
-    assert third == ["tolist"] * 3
+    assert third == ["tolist"]
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,10 @@ def box_mean(images: Tensor, radius: int) -> Tensor:
     size = 2 * radius + 1
     # Pooling is vectorised over channels only, so the batch goes there too.
     shape = images.shape
-    images = images.flatten(0, 1)[None].contiguous(memory_format=torch.channels_last)
+    images, planes = images.flatten(0, 1)[None], shape[0] * shape[1]
+    if images.is_cpu and not torch.jit.is_tracing() and planes > 4 and planes % 8:
+        images = functional.pad(images, [0, 0, 0, 0, 0, -planes % 8])  # A part vector is slow.
+    images = images.contiguous(memory_format=torch.channels_last)
     rows = functional.avg_pool2d(images, (size, 1), 1, (radius, 0), count_include_pad=False)
     means = functional.avg_pool2d(rows, (1, size), 1, (0, radius), count_include_pad=False)
-    return means.reshape(shape)
+    return means[:, :planes].reshape(shape)

@@ -70,13 +70,13 @@ class Learner:
         norm = nn.utils.clip_grad_norm_(
             self._weights, self.train.clip_norm or torch.inf, foreach=True
         )
-        values = torch.cat([self.runtime.sum(torch.stack(list(terms.values()))), norm[None]])
-        is_finite, rate = values.isfinite().all(), schedule.learning_rate(self.train, progress)
+        is_finite, rate = norm.isfinite(), schedule.learning_rate(self.train, progress)
         step_if_finite(self._optimisers, rate, is_finite)
         self._loss_scale.update(is_finite)
         if muon := self._optimisers.get("muon"):  # Its products round by each worker's hardware.
             self.runtime.copy_from_leader([w for each in muon.param_groups for w in each["params"]])
         self._update_ema(1 - schedule.ema_decay(self.train, step), is_finite)
+        values = torch.stack([*terms.values(), norm / self.runtime.world_size])
         return StepResult(list(terms), values, rate)
 
     @torch.no_grad()
@@ -113,8 +113,9 @@ class Learner:
     def _backward(self, names: list[str], share: float, *inputs: Tensor) -> dict[str, Tensor]:
         terms = self.recipe.losses(self._forward, dict(zip(names, inputs, strict=True)))
         loss = torch.stack(list(terms.values())).sum()
-        weighted = loss * (share * self.runtime.world_size)  # DDP divides by the ranks.
-        self._loss_scale.scale(weighted).backward()
+        # DDP divides by the ranks. A loss that is not finite spoils the gradient, which they share.
+        weight = 0 * loss.detach() + share * self.runtime.world_size
+        self._loss_scale.scale(loss * weight).backward()
         return {name: term.detach() for name, term in terms.items()}
 
     def _forward(self, *inputs: Tensor) -> Any:

@@ -65,7 +65,7 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
         clock.start(position.seconds)
         batches = itertools.chain(first, stream)
         meter, told_to_stop, stops = (
-            Meter(train.batch_size, position.skipped_in_a_row),
+            Meter(runtime, train.batch_size, position.skipped_in_a_row),
             False,
             False,
         )
