@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 from importlib import metadata
+from pathlib import Path
 
 import pytest
 import yaml
@@ -18,9 +19,16 @@ AS_A_USER = ["unshare", "--map-user=1000", "--map-group=1000"]  # PostgreSQL ref
 
 def start_stores(hosts, variables):
     (password := hosts.folder / "password").write_text(SECRET)
-    create = ["initdb", "data", "--username=mlflow", "--auth=scram-sha-256", f"--pwfile={password}"]
+    programs = Path(shutil.which("initdb")).resolve().parent  # All of one version.
+    create = [
+        programs / "initdb",
+        "data",
+        "--username=mlflow",
+        "--auth=scram-sha-256",
+        f"--pwfile={password}",
+    ]
     subprocess.run([*hosts.on("host-0"), *AS_A_USER, *create], check=True)
-    postgres = [*AS_A_USER, "postgres", "-D", "data", "-k", "", "-h", "*"]
+    postgres = [*AS_A_USER, programs / "postgres", "-D", "data", "-k", "", "-h", "*"]
     hosts.spawn_on("host-0", "postgres", postgres, port=5432)
     keys = {"MINIO_ROOT_USER": SECRET, "MINIO_ROOT_PASSWORD": SECRET}
     hosts.spawn_on("host-0", "s3", ["minio", "server", "s3", "--address=:8333"], keys, 8333)

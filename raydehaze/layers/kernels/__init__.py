@@ -29,5 +29,7 @@ def can_compile(device: torch.device) -> bool:
 
 def wants_gpu_kernels(features: Tensor) -> bool:
     """Only in half precision, so that fp32 remains torch's own answer to check against."""
-    is_able = features.is_cuda and features.element_size() == 2 and can_compile(features.device)
+    if not (features.is_cuda and features.element_size() == 2):
+        return False
+    is_able = torch.compiler.is_compiling() or can_compile(features.device)
     return is_able and _LEAST_VALUES <= features.numel() <= _MOST_VALUES
