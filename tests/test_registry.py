@@ -174,7 +174,7 @@ def test_the_mlflow_model_answers_each_form_in_kind(tmp_path):
     reply = json.loads(refusal.value.serialize_as_json())["message"]
     assert (refusal.value.get_http_status_code(), reply) == (
         400,
-        "Cannot read image 1: it is not an image",
+        "Cannot read image 1: it is not an image, or it is damaged",
     )
 
 
