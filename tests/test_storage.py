@@ -74,6 +74,7 @@ def test_files_round_trip_under_awkward_names(folder):
     assert not (folder / name).exists()
 
 
+@pytest.mark.slow
 def test_pairs_are_prepared_trained_on_and_dehazed_in_azure(azure):
     shards = raydehaze.prepare(write_pairs(azure / "pairs", 4).uri, (azure / "shards").uri)
     data = Mixture((DatasetRef.at(Location.of(shards["dataset"])),))

@@ -111,6 +111,7 @@ def test_a_killed_search_continues_and_extends(tmp_path, settings, home):
 
 
 @pytest.mark.parametrize(("restarts", "status"), [(0, "FAILED"), (1, "FINISHED")])
+@pytest.mark.slow
 def test_a_search_goes_on_when_a_trials_process_dies(tmp_path, settings, home, restarts, status):
     def kill_the_first_trial():
         for _ in range(600):

@@ -71,15 +71,14 @@ def dehaze_folder(
         result = present.get(name := result_name(file.name))
         if not (result and _key(file) in done):
             left.append(file)
-        elif done[_key(file)] != _stamp(result) and is_retouched(target / name):
-            (left if overwrite else retouched).append(file)
+        elif done[_key(file)] != _stamp(result):
+            (retouched if not overwrite and is_retouched(target / name) else left).append(file)
         if result and not overwrite and _first_receipt(file, result) not in earlier:
             at_risk.add(name)
 
     batch = _Batch(work, source, target, origin / work.key(), frozenset(at_risk))
-    outcomes = _run(batch, left, workers) + [
-        _Outcome(f.name, notes=[f"It {RETOUCHED}"]) for f in retouched
-    ]
+    outcomes = _run(batch, left, workers)
+    outcomes += [_Outcome(file.name, notes=[f"It {RETOUCHED}"]) for file in retouched]
     failed = {each.name: each.fault for each in outcomes if each.fault}
     finished = [file.name for file in files if file.name not in failed]
     unread = {name: why for name in found.others if (why := why_unsupported(name))}
@@ -102,15 +101,10 @@ def _run(batch: _Batch, files: list[FileEntry], workers: int | None) -> list[_Ou
     size = max(1, min(_MOST_IN_A_TASK, len(images) // _LEAST_TASKS))
     tasks = [images[start : start + size] for start in range(0, len(images), size)]
     reads, device = [batch.source / file.name for file in images[:1]], batch.work.model.device
-    results = (
-        list(
-            spread_models(
-                "Dehazing", batch, tasks, len(images), reads, batch.target, workers, device
-            )
-        )
-        if tasks
-        else []
-    )
+    results: list[list[_Outcome]] = []
+    if tasks:
+        options = len(images), reads, batch.target, workers, device
+        results += spread_models("Dehazing", batch, tasks, *options)
     # One video takes all of this machine's cores.
     results += [batch([file]) for file in files if not is_image(file.name)]
     return [outcome for outcomes in results for outcome in outcomes]

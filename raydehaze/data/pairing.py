@@ -62,14 +62,8 @@ def pair_files(
 
 def _with_originals(files: list[Parsed]) -> list[Parsed]:
     """`left/` holds the clear images of `left_foggy/`, as in Foggy Cityscapes."""
-    hazy, clear = (
-        {
-            file.folders[: file.fixed_folders]
-            for file in files
-            if file.is_variant and file.role == role
-        }
-        for role in ("hazy", "clear")
-    )
+    variants = {(f.role, f.folders[: f.fixed_folders]) for f in files if f.is_variant}
+    hazy, clear = ({folders for role, folders in variants if role == r} for r in ("hazy", "clear"))
     if not (originals := hazy - clear):
         return files
 

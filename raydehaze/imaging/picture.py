@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from raydehaze.errors import UserError
+from raydehaze.imaging.ranges import cast, own_white, range_in_use, white_for
 
 Pixels = NDArray[np.uint8]  # HxWxC
 Levels = NDArray[Any]  # HxWx3 from 0 to 255: uint8, or float32 where a file has more digits.
 
 MOST_PIXELS, MOST_BYTES = 100_000_000, 2 << 30  # Of one frame, and of all frames' samples.
 HDR_TRANSFERS = (16, 18)  # PQ and HLG, in ITU-T H.273.
-_SENSOR_BITS = (8, 10, 12, 14, 16, 24, 32)
 _ROUNDING = 1e-4  # Of a level, by float32.
 _BAND_PIXELS = 1 << 20
 
@@ -59,30 +59,17 @@ class Frame:
     @property
     def is_partly_filled(self) -> bool:
         """Whether its white is a guess, and below that of its type."""
-        return self.colours > 0 and max(self.black, self.white) != _whites(self.samples.dtype)[-1]
+        return self.colours > 0 and max(self.black, self.white) != own_white(self.samples.dtype)
 
     def with_range_in_use(self) -> Self:
-        """Sensors put 10, 12 or 14 bits into files of 16 or 32, and few files say so."""
-        kind, values = self.samples.dtype, self._some_values()
-        is_float, whites = kind.kind == "f", _whites(kind)
-        if not is_float:  # The top value alone marks hot pixels, or a border.
-            values = values[values < whites[-1]]
-        low, most, high = (
-            np.percentile(values, [1, 90, 99.9]) if values.size else [0, *whites[-1:] * 2]
-        )
-        if is_float and max(most, -low) <= 2:  # Highlights may go far beyond.
-            return replace(self, black=-1 if low < -0.25 else 0, white=1)
-        reach = max(high, -low - 1)
-        white = next((each for each in sorted(whites) if each >= reach), max(whites))
-        return replace(self, black=-white - 1 if low < -white / 4 else 0, white=white)
+        black, white = range_in_use(self._some_values())
+        return replace(self, black=black, white=white)
 
     def scaled_like(self, other: Pixels) -> Self:
         """With the white that gives it about the brightness of another picture of its scene."""
         if self.black or not self.is_partly_filled or not (values := self._some_values()).size:
             return self
-        likely = 255 * max(values.mean(dtype=np.float64), 1e-9) / max(other.mean(), 1)
-        whites = [each for each in _whites(self.samples.dtype) if each >= self.white]
-        return replace(self, white=min(whites, key=lambda white: abs(np.log(white / likely))))
+        return replace(self, white=white_for(values, self.white, max(other.mean(), 1) / 255))
 
     def _some_values(self) -> NDArray[Any]:
         step = max(1, round((self.samples[..., 0].size / _BAND_PIXELS) ** 0.5))
@@ -100,19 +87,11 @@ class Frame:
 
     def pixels(self) -> Pixels:
         """8-bit RGB, as a viewer shows it."""
-        colours = self.samples[..., : self.colours]
-        is_plain = (self.colours, self.black, self.white, self.is_premultiplied) == (
-            3,
-            0,
-            65535,
-            False,
-        )
-        if (
-            is_plain and colours.dtype == np.uint16
-        ):  # As Pillow does, so fingerprints stay the same.
-            return (colours >> 8).astype(np.uint8)
-        levels = self._levels()
-        return np.ascontiguousarray(_as_rgb(_cast(levels, np.uint8)))
+        is_rgb16 = self.colours == 3 and self.samples.dtype == np.uint16
+        if is_rgb16 and (self.black, self.white) == (0, 65535) and not self.is_premultiplied:
+            # Pillow's rounding, by which stored datasets got their fingerprints.
+            return (self.samples[..., :3] >> 8).astype(np.uint8)
+        return np.ascontiguousarray(_as_rgb(cast(self._levels(), np.uint8)))
 
     def changed(self, change: Callable[[Levels], Levels]) -> Self:
         """With the same change to its colours, at their own depth. All else stays as it is."""
@@ -123,11 +102,8 @@ class Frame:
             seen = seen.copy()
             seen[empty] = 0 if empty.all() else seen[~empty].mean(0, np.float64)
         result = change(np.ascontiguousarray(_as_rgb(seen)))[..., : self.colours]
-        if (
-            seen.dtype == np.uint8
-            and self.samples.shape[2] == self.colours
-            and self.no_data is None
-        ):
+        is_bare = self.samples.shape[2] == self.colours and self.no_data is None
+        if is_bare and seen.dtype == np.uint8:
             return replace(self, samples=result)
         samples, rows = self.samples.copy(), max(1, _BAND_PIXELS // seen.shape[1])
         for band in (slice(top, top + rows) for top in range(0, len(seen), rows)):
@@ -145,11 +121,10 @@ class Frame:
     def converted(self, kind: DTypeLike) -> Self:
         """Only its colours and alpha, over the whole range of uint8 or uint16."""
         white = np.iinfo(kind).max
-        bands = [_cast(self._levels() * np.float32(white / 255), kind)]
+        bands = [cast(self._levels() * np.float32(white / 255), kind)]
         if self.has_alpha or (empty := self.is_empty()).any():
-            bands.append(
-                _cast((self._alpha() if self.has_alpha else ~empty[..., None]) * white, kind)
-            )
+            alpha = self._alpha() if self.has_alpha else ~empty[..., None]
+            bands.append(cast(alpha * white, kind))
         return type(self)(np.concatenate(bands, 2), self.colours, 0, white, len(bands) > 1)
 
     def _levels(self) -> Levels:
@@ -166,9 +141,7 @@ class Frame:
 
     def _alpha(self, band: slice = slice(None)) -> NDArray[np.float32]:
         alpha = self.samples[band, :, self.colours, None]
-        return alpha.astype(np.float32) / (
-            1 if alpha.dtype.kind == "f" else _limits(alpha.dtype)[1]
-        )
+        return alpha.astype(np.float32) / own_white(alpha.dtype)
 
     def _moved(self, band: slice, seen: Levels, result: Levels) -> NDArray[Any]:
         """The change is added, so values beyond black and white keep their detail."""
@@ -176,10 +149,10 @@ class Frame:
             return result
         change = np.subtract(result, seen, dtype=np.float64)
         change[np.abs(change) < _ROUNDING] = 0
-        change *= (
-            (self.white - self.black) / 255 * (self._alpha(band) if self.is_premultiplied else 1)
-        )
-        return _cast(self.samples[band, :, : self.colours] + change, self.samples.dtype)
+        change *= (self.white - self.black) / 255
+        if self.is_premultiplied:
+            change *= self._alpha(band)
+        return cast(self.samples[band, :, : self.colours] + change, self.samples.dtype)
 
 
 @dataclass(frozen=True)
@@ -205,20 +178,3 @@ class Picture:
 
 def _as_rgb(levels: Levels) -> Levels:
     return levels if levels.shape[2] == 3 else levels.repeat(3, 2)
-
-
-def _whites(kind: np.dtype[Any]) -> list[float]:
-    """Those that are likely for samples of this type. The last is the type's own."""
-    own = 1 if kind.kind == "f" else _limits(kind)[1]
-    return [*(2**bits - 1 for bits in _SENSOR_BITS if 2**bits - 1 < _limits(kind)[1]), own]
-
-
-def _limits(kind: DTypeLike) -> tuple[float, float]:
-    limits: Any = np.finfo if np.dtype(kind).kind == "f" else np.iinfo
-    return float(limits(kind).min), float(limits(kind).max)
-
-
-def _cast(values: NDArray[Any], kind: DTypeLike) -> NDArray[Any]:
-    if values.dtype == kind or np.dtype(kind).kind == "f":
-        return values.astype(kind, copy=False)
-    return values.round().clip(*_limits(kind)).astype(kind)

@@ -45,10 +45,8 @@ class Replay:
 
     def __call__[T](self, work: Callable[..., T], *inputs: Tensor) -> T:
         autocasts = torch.is_autocast_enabled("cuda")
-        kind = (
-            autocasts and torch.get_autocast_dtype("cuda"),
-            *((each.shape, each.dtype) for each in inputs),
-        )
+        precision = autocasts and torch.get_autocast_dtype("cuda")
+        kind = precision, *((each.shape, each.dtype) for each in inputs)
         if graph := self._graphs.get(kind):
             return graph(inputs)
         if len(self._calls) > _MOST_COUNTED:

@@ -253,11 +253,8 @@ class Location:
                     )
         elif info["type"] == "file" and not info["name"].endswith("/"):
             modified = next(info[key] for key in _TIME_KEYS if key in info)
-            time, tag = (
-                round(modified.timestamp() * 1e3) * 10**6,
-                info.get("ETag", info.get("etag")),
-            )
-            return FileEntry(name, info["size"], time, str(tag).strip('"'))
+            tag = str(info.get("ETag", info.get("etag"))).strip('"')
+            return FileEntry(name, info["size"], round(modified.timestamp() * 1e3) * 10**6, tag)
         return FileEntry(name, -1, 0)
 
     def _replace(self, data: Buffer) -> None:

@@ -64,11 +64,8 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
         first = [next(stream)] if progress < 1 else []  # The clock starts with the data.
         clock.start(position.seconds)
         batches = itertools.chain(first, stream)
-        meter, told_to_stop, stops = (
-            Meter(runtime, train.batch_size, position.skipped_in_a_row),
-            False,
-            False,
-        )
+        meter = Meter(runtime, train.batch_size, position.skipped_in_a_row)
+        told_to_stop = stops = False
         while progress < 1 and not stops:
             meter.step_begins()
             with clock.waiting_for_data():

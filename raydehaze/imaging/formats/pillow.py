@@ -23,10 +23,8 @@ _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "GIF": {"disposal": 2},
 }
 # A JPEG's other segments are copied: IPTC, long XMP, a camera's own data. APP11 signs the pixels.
-_OF_THE_ENCODING, _READ = (
-    ("APP0", "APP2", "APP11", "APP14"),
-    (b"Exif\0", b"http://ns.adobe.com/xap/"),
-)
+_OF_THE_ENCODING = ("APP0", "APP2", "APP11", "APP14")
+_EXIF_AND_XMP = (b"Exif\0", b"http://ns.adobe.com/xap/")
 _APPENDICES = (b"hdrgm:", b"HDRGainMap", b"MotionPhoto", b"MicroVideo")
 _XMP_AS_TEXT, _EXIF_AS_TEXT = "XML:com.adobe.xmp", "Raw profile type exif"
 _PNG_DEPTH, _PNG_HEADER = 24, 33  # Its place in a file, and the length of what comes first.
@@ -160,7 +158,9 @@ def _own_metadata(image: Image.Image) -> dict[str, Any]:
     segments = [
         struct.pack(">BBH", 0xFF, 0xE0 + int(name[3:]), len(body) + 2) + body
         for name, body in getattr(image, "applist", [])
-        if name.startswith("APP") and name not in _OF_THE_ENCODING and not body.startswith(_READ)
+        if name.startswith("APP")
+        and name not in _OF_THE_ENCODING
+        and not body.startswith(_EXIF_AND_XMP)
     ]
     text = {
         k: v

@@ -105,10 +105,8 @@ class Video:
                 in_turn.append(packet.dts)
             for frame in packet.decode():
                 time = in_turn.popleft() if in_turn else frame.pts
-                frame.pts, frame.time_base = (
-                    following if time is None else time,
-                    self.stream.time_base,
-                )
+                frame.pts = following if time is None else time
+                frame.time_base = self.stream.time_base
                 frame.duration = frame.duration or usual
                 if frame.time < shown - _MOST_JITTER:
                     raise UserError(

@@ -1,5 +1,6 @@
 """Carries all of a video but its picture into another file, and names what that cannot hold."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,17 +13,10 @@ from raydehaze.imaging.span import Span
 from raydehaze.imaging.video.reading import Video
 
 Carrier = Callable[[Any], list[Any]]  # From an input's packet, or None at the end, to the output's.
-# They describe the old file's own encoding.
-_STALE_TAGS = (
-    "encoder",
-    "major_brand",
-    "minor_version",
-    "compatible_brands",
-    "duration",
-    "bps",
-    "number_of_",
-    "_statistics_",
-    "vendor_id",
+# Tags that describe the old file's own encoding.
+_STALE_TAGS = re.compile(
+    "encoder|major_brand|minor_version|compatible_brands|vendor_id|duration|bps|number_of|_stat",
+    re.IGNORECASE,
 )
 
 
@@ -136,16 +130,13 @@ def lost_tags(tags: dict[str, str], written: Path) -> list[str]:
 
 
 def track_tags(stream: Any, strips: bool) -> dict[str, str]:
-    return {
-        name: text
-        for name, text in _tags(stream).items()
-        if name.lower() in ("language", "title")[: 2 - strips]
-    }
+    kept = ["language"] if strips else ["language", "title"]
+    return {name: text for name, text in stream.metadata.items() if name.lower() in kept}
 
 
 def _tags(holder: Any) -> dict[str, str]:
     tags = holder.metadata.items()
-    return {name: text for name, text in tags if not name.lower().startswith(_STALE_TAGS)}
+    return {name: text for name, text in tags if not _STALE_TAGS.match(name)}
 
 
 def _copier(track: Any) -> Carrier:
@@ -160,10 +151,8 @@ def _copier(track: Any) -> Carrier:
 def _sound_converter(stream: Any, output: Any, encoder: str) -> tuple[Any, Carrier]:
     decoder = stream.codec_context
     rates = av.Codec(encoder, "w").audio_rates or [decoder.sample_rate]
-    rate, channels = (
-        decoder.sample_rate if decoder.sample_rate in rates else 48000,
-        min(decoder.channels, _MOST_CHANNELS),
-    )
+    rate = decoder.sample_rate if decoder.sample_rate in rates else 48000
+    channels = min(decoder.channels, _MOST_CHANNELS)
     layout = _OPUS_LAYOUTS.get(channels) if encoder == "libopus" else None
     layout = layout or f"{channels}c"
     track = output.add_stream(encoder, rate, layout=layout, bit_rate=96000 * channels)

@@ -40,9 +40,8 @@ def transform(video: Video, target: Path, change: Change, notes: list[str]) -> I
     origin, length = 0 if span.start else video.origin, min(span.end, video.seconds) - span.start
     tags = {} if change.strips_metadata else tracks.description_of(video, span, notes)
     # Only so does an MP4 take a phone's own tags, such as its place.
-    options = (
-        {"movflags": "use_metadata_tags"} if any("." in n or n == "make" for n in tags) else {}
-    )
+    has_own_tags = any("." in name or name == "make" for name in tags)
+    options = {"movflags": "use_metadata_tags"} if has_own_tags else {}
     with av.open(str(target), "w", container_options=options) as output:
         output.metadata.update(tags)
         writer = _Writer(video, output, target.suffix.lower(), change.strips_metadata, notes)
@@ -138,9 +137,8 @@ class _Writer:
         self._track.metadata.update(tracks.track_tags(source, self._strips))
         context = self._track.codec_context
         context.width, context.height, context.thread_type = width, height, "AUTO"
-        context.pix_fmt = (
-            "yuv444p" if width % 2 or height % 2 else "yuv420p"
-        ) + "10le" * keeps_depth
+        layout = "yuv444p" if width % 2 or height % 2 else "yuv420p"
+        context.pix_fmt = f"{layout}10le" if keeps_depth else layout
         if keeps_depth and self._suffix != ".mkv":
             context.codec_tag = "hvc1"  # Apple's players take no other.
         for tag in _COLOUR_TAGS[2 * like.format.is_rgb :]:
