@@ -2,7 +2,7 @@ PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 LOCAL_TESTS := --ignore tests/cluster --ignore tests/hosts
 
-.PHONY: setup demo test test-cluster lint bench bench-gpu reference
+.PHONY: setup demo test test-cluster test-slow test-sandbox test-hosts lint bench bench-gpu reference
 
 setup: .venv/.installed
 
@@ -23,11 +23,19 @@ lint: setup
 test: lint
 	$(BIN)/pytest $(LOCAL_TESTS) -m "not slow"
 
-# Needs `minio`, PostgreSQL and `ip` on the PATH. The hosts' network lies in a namespace of its own.
-test-cluster: setup
+# Needs `minio`, PostgreSQL and `ip` on the PATH.
+test-cluster: test-sandbox test-hosts test-slow
+
+test-slow: setup
 	$(BIN)/pytest $(LOCAL_TESTS) -m slow
+
+test-sandbox: setup
 	$(BIN)/pytest tests/cluster
-	unshare --map-root-user --net sh -c 'ip link set lo up && $(BIN)/pytest tests/hosts'
+
+# The hosts' network and processes lie in namespaces of their own.
+test-hosts: setup
+	unshare --map-root-user --net --pid --fork --mount-proc \
+		sh -c 'ip link set lo up && $(BIN)/pytest tests/hosts; exit $$?'
 
 # ARGS=--help lists the options. One row needs `minio` on the PATH.
 bench: setup
