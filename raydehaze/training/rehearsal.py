@@ -9,7 +9,7 @@ from raydehaze.networks.configs import load_config, recipe_for
 from raydehaze.training.learner import Learner
 from raydehaze.training.runtime import Runtime
 
-TOLERANCE = 0.05  # bf16 stays within about a fifth of this.
+TOLERANCE = 0.05  # Room for half precision, and for the noise that each device draws.
 _SIDE, _BATCH, _STEPS = 128, 4, 5  # Enough for the GPU's own kernels, and for a recorded graph.
 _PRESETS: dict[str, dict[str, object]] = {
     "sgdn-small": {"model.encoder_depths": [1, 1, 1, 1]},

@@ -1,95 +1,35 @@
-"""Same-size depthwise convolution and its gradients. Sums are fp32, and in a fixed order.
+"""Same-size depthwise convolution and its gradients. Sums are fp32, and in a fixed order."""
 
-A program takes a strip of rows that lie one dilation apart, so each row that it loads serves
-several of them.
-"""
-
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-_SIZES = ["height", "width"]  # One compilation serves every image.
+_CHANNELS, _PIXELS = 32, 128  # One program's tile.
+_SUMMED_TILE, _SUMMED_PIXELS = 32, 1024
+_SIZES = ["pixels", "height", "width"]  # One compilation serves every image.
 _NAMESPACE = __name__.partition(".")[0]  # A registered model's copy has its own.
 
 
-class _Tile(NamedTuple):
-    rows: int
-    columns: int
-    channels: int
-    warps: int
-    strips: int = 1  # That one program sums.
-
-
-_CONVOLVED = {3: _Tile(4, 32, 32, 4), 5: _Tile(4, 32, 32, 4), 7: _Tile(4, 32, 32, 4)}
-_CORRELATED = {3: _Tile(4, 32, 32, 4, 8), 5: _Tile(4, 32, 32, 4, 8), 7: _Tile(4, 32, 32, 4, 8)}
-
-
 @triton.jit
-def _locate(
-    part: tl.tensor,
-    height: tl.tensor,
-    width: tl.tensor,
-    channels: tl.constexpr,
-    dilation: tl.constexpr,
-    rows: tl.constexpr,
-    columns: tl.constexpr,
-    depth: tl.constexpr,
-) -> tuple[tl.tensor, ...]:
-    """Where a part's image starts, and its first row, its columns and its channels."""
-    across, down = tl.cdiv(width, columns), tl.cdiv(height, rows * dilation) * dilation
-    image, band = part // (across * down), part // across % down
-    row = band // dilation * (rows * dilation) + band % dilation
-    column = part % across * columns + tl.arange(0, columns)[:, None]
-    channel = tl.program_id(1) * depth + tl.arange(0, depth)[None, :]
-    return image * height * width * channels, row, column, channel
-
-
-@triton.jit
-def _strip(
-    image: tl.tensor,
-    row: tl.tensor,
-    column: tl.tensor,
+def _neighbours(
+    features: tl.tensor,
+    pixel: tl.tensor,
     channel: tl.tensor,
+    down: tl.tensor,
+    across: tl.tensor,
+    pixels: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
     channels: tl.constexpr,
-    dilation: tl.constexpr,
-    count: tl.constexpr,
-) -> tl.tuple:
-    """A tuple of rows, with zeros outside the image."""
-    inside = (column >= 0) & (column < width) & (channel < channels)
-    places = image + (row * width + column) * channels + channel
-    strip: tl.tuple = ()
-    for step in tl.static_range(count):
-        has_row = (row + step * dilation >= 0) & (row + step * dilation < height)
-        values = tl.load(places + step * dilation * width * channels, inside & has_row, 0)
-        strip += (values.to(tl.float32),)
-    return strip
-
-
-@triton.jit
-def _zeros(count: tl.constexpr, columns: tl.constexpr, depth: tl.constexpr) -> tl.tuple:
-    zeros: tl.tuple = ()
-    for _ in tl.static_range(count):
-        zeros += (tl.zeros((columns, depth), tl.float32),)
-    return zeros
-
-
-@triton.jit
-def _slide(
-    totals: tl.tuple, strip: tl.tuple, factors: tl.tuple, count: tl.constexpr, length: tl.constexpr
-) -> tl.tuple:
-    """Adds `factors[j] * strip[i + j]`, for every j, to `totals[i]`."""
-    sums: tl.tuple = ()
-    for i in tl.static_range(count):
-        total = totals[i]
-        for j in tl.static_range(length):
-            total += factors[j] * strip[i + j]
-        sums += (total,)
-    return sums
+) -> tl.tensor:
+    """The values at an offset from each pixel, with zeros outside the image."""
+    row, column = pixel // width % height + down, pixel % width + across
+    inside = (pixel < pixels) & (row >= 0) & (row < height) & (column >= 0) & (column < width)
+    places = features + (pixel + down * width + across) * channels + channel
+    return tl.load(places, inside & (channel < channels), 0).to(tl.float32)
 
 
 @triton.jit(do_not_specialize=_SIZES)
@@ -98,44 +38,28 @@ def _convolve(
     taps: tl.tensor,
     bias: tl.tensor,
     output: tl.tensor,
+    pixels: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
     channels: tl.constexpr,
     size: tl.constexpr,
     dilation: tl.constexpr,
-    rows: tl.constexpr,
-    columns: tl.constexpr,
-    depth: tl.constexpr,
+    tile_pixels: tl.constexpr,
+    tile_channels: tl.constexpr,
 ) -> None:
-    start, row, column, channel = _locate(
-        tl.program_id(0), height, width, channels, dilation, rows, columns, depth
-    )
-    totals, top = _zeros(rows, columns, depth), row - size // 2 * dilation
-    for tap in range(size):
-        shifted = column + (tap - size // 2) * dilation
-        strip = _strip(
-            features + start,
-            top,
-            shifted,
-            channel,
-            height,
-            width,
-            channels,
-            dilation,
-            rows + size - 1,
-        )
-        # In the strip's own shape, or Triton would move them through shared memory.
-        same = tap + tl.zeros((columns, 1), tl.int32)
-        factors = _strip(taps, 0, same, channel, size, size, channels, 1, size)
-        totals = _slide(totals, strip, factors, rows, size)
-    places = output + start + (row * width + column) * channels + channel
-    inside = (column < width) & (channel < channels)
-    for step in tl.static_range(rows):
-        total = totals[step]
-        if bias is not None:
-            total += tl.load(bias + channel, channel < channels)
-        has_row = row + step * dilation < height
-        tl.store(places + step * dilation * width * channels, total, inside & has_row)
+    pixel = tl.program_id(0) * tile_pixels + tl.arange(0, tile_pixels)[:, None]
+    channel = tl.program_id(1) * tile_channels + tl.arange(0, tile_channels)[None, :]
+    total = tl.zeros((tile_pixels, tile_channels), tl.float32)
+    for row in range(size):
+        for column in tl.static_range(size):
+            down, across = (row - size // 2) * dilation, (column - size // 2) * dilation
+            tap = tl.load(taps + (row * size + column) * channels + channel, channel < channels)
+            total += tap.to(tl.float32) * _neighbours(
+                features, pixel, channel, down, across, pixels, height, width, channels
+            )
+    if bias is not None:
+        total += tl.load(bias + channel, channel < channels)
+    tl.store(output + pixel * channels + channel, total, (pixel < pixels) & (channel < channels))
 
 
 @triton.jit(do_not_specialize=_SIZES)
@@ -143,63 +67,54 @@ def _correlate(
     features: tl.tensor,
     gradient: tl.tensor,
     sums: tl.tensor,
+    pixels: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
     channels: tl.constexpr,
     size: tl.constexpr,
     dilation: tl.constexpr,
-    rows: tl.constexpr,
     columns: tl.constexpr,
-    depth: tl.constexpr,
-    strips: tl.constexpr,
+    span: tl.constexpr,
+    tile_pixels: tl.constexpr,
+    tile_channels: tl.constexpr,
 ) -> None:
-    """One kernel column's gradient, from one part of an image."""
-    part, tap = tl.program_id(0) // size, tl.program_id(0) % size
-    start, first, column, channel = _locate(
-        part, height, width, channels, dilation, strips * rows, columns, depth
-    )
-    totals, shifted = _zeros(size, columns, depth), column + (tap - size // 2) * dilation
-    for row in range(first, tl.minimum(first + strips * rows * dilation, height), rows * dilation):
-        top = row - size // 2 * dilation
-        strip = _strip(
-            features + start,
-            top,
-            shifted,
-            channel,
-            height,
-            width,
-            channels,
-            dilation,
-            rows + size - 1,
+    """One kernel row's gradient, from one span of pixels."""
+    part, row = tl.program_id(0) // size, tl.program_id(0) % size
+    column = tl.arange(0, columns)[:, None, None]
+    channel = tl.program_id(1) * tile_channels + tl.arange(0, tile_channels)[None, None, :]
+    down, across = (row - size // 2) * dilation, (column - size // 2) * dilation
+    total = tl.zeros((columns, tile_pixels, tile_channels), tl.float32)
+    for start in range(0, span, tile_pixels):
+        pixel = part * span + start + tl.arange(0, tile_pixels)[None, :, None]
+        own = _neighbours(gradient, pixel, channel, 0, 0, pixels, height, width, channels)
+        total += own * _neighbours(
+            features, pixel, channel, down, across, pixels, height, width, channels
         )
-        own = _strip(
-            gradient + start, row, column, channel, height, width, channels, dilation, rows
-        )
-        totals = _slide(totals, strip, own, size, rows)
-    for step in tl.static_range(size):
-        places = sums + ((part * size + step) * size + tap) * channels + channel
-        tl.store(places, tl.sum(totals[step], 0, keep_dims=True), channel < channels)
-
-
-def _tiling(
-    features: Tensor, size: int, dilation: int, tile: _Tile
-) -> tuple[int, int, tuple[int, ...]]:
-    """How many parts of the pixels and of the channels, and the kernels' sizes."""
-    count, channels, height, width = features.shape
-    bands = triton.cdiv(height, tile.strips * tile.rows * dilation) * dilation
-    sizes = height, width, channels, size, dilation, tile.rows, tile.columns, tile.channels
-    parts = count * bands * triton.cdiv(width, tile.columns)
-    return parts, triton.cdiv(channels, tile.channels), sizes
+    places = sums + (tl.program_id(0) * size + column) * channels + channel
+    tl.store(places, tl.sum(total, 1, keep_dims=True), (column < size) & (channel < channels))
 
 
 @torch.library.custom_op(f"{_NAMESPACE}::depthwise", mutates_args=())
 def depthwise(features: Tensor, weight: Tensor, bias: Tensor | None, dilation: int) -> Tensor:
     features = features.contiguous(memory_format=torch.channels_last)
-    output, size = _like(features), weight.shape[-1]
-    taps = features.new_empty(size, size, len(weight)).copy_(weight[:, 0].permute(1, 2, 0))
-    parts, slices, sizes = _tiling(features, size, dilation, tile := _CONVOLVED[size])
+    output, (count, channels, height, width) = _like(features), features.shape
+    pixels = count * height * width
+    taps = features.new_empty(*weight.shape[2:], channels).copy_(weight[:, 0].permute(1, 2, 0))
     with torch.cuda.device_of(features):
-        _convolve[parts, slices](features, taps, bias, output, *sizes, num_warps=tile.warps)
+        _convolve[triton.cdiv(pixels, _PIXELS), triton.cdiv(channels, _CHANNELS)](
+            features,
+            taps,
+            bias,
+            output,
+            pixels,
+            height,
+            width,
+            channels,
+            len(taps),
+            dilation,
+            _PIXELS,
+            _CHANNELS,
+        )
     return output
 
 
@@ -208,11 +123,24 @@ def _weight_gradient(features: Tensor, gradient: Tensor, size: int, dilation: in
     """Size x size x C."""
     features = features.contiguous(memory_format=torch.channels_last)
     gradient = gradient.contiguous(memory_format=torch.channels_last)
-    parts, slices, sizes = _tiling(features, size, dilation, tile := _CORRELATED[size])
-    sums = features.new_empty(parts, size, size, features.shape[1], dtype=torch.float32)
+    count, channels, height, width = features.shape
+    parts = triton.cdiv(pixels := count * height * width, _SUMMED_PIXELS)
+    sums = features.new_empty(parts, size, size, channels, dtype=torch.float32)
     with torch.cuda.device_of(features):
-        _correlate[parts * size, slices](
-            features, gradient, sums, *sizes, tile.strips, num_warps=tile.warps
+        _correlate[parts * size, triton.cdiv(channels, _CHANNELS)](
+            features,
+            gradient,
+            sums,
+            pixels,
+            height,
+            width,
+            channels,
+            size,
+            dilation,
+            triton.next_power_of_2(size),
+            _SUMMED_PIXELS,
+            _SUMMED_TILE,
+            _CHANNELS,
         )
     return sums.sum(0)
 
