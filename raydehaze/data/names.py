@@ -1,8 +1,10 @@
 """What the name of a file or folder says: its role, its split and its key."""
 
 import functools
+import itertools
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 _WORDS_BY_ROLE = {
@@ -38,10 +40,21 @@ class Parsed:
     words: tuple[str, ...]
     is_variant: bool = False  # Its role is only a part of a folder's name, as in `left_foggy`.
 
+    @property
+    def part(self) -> tuple[str, ...]:
+        """The part of the tree that its partners must share."""
+        return self.folders[: self.fixed_folders]
+
 
 def fold(text: str) -> str:
     """Without letter case or accents."""
     return _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
+
+
+def shared_start(names: Iterable[Sequence[str]]) -> int:
+    """How many first words, or folders, they all have in common."""
+    columns = zip(*names, strict=False)
+    return len(list(itertools.takewhile(lambda words: len(set(words)) == 1, columns)))
 
 
 def role_of(label: str) -> str | None:

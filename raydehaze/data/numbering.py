@@ -1,11 +1,10 @@
 """Pairs files whose names share only a number, as `0001x1.png` and `0001.png` do."""
 
-import itertools
 import re
 from collections import defaultdict
 from collections.abc import Mapping
 
-from raydehaze.data.names import Parsed, parse, split_of
+from raydehaze.data.names import Parsed, parse, shared_start, split_of
 from raydehaze.data.pairing import Match, Pairing
 
 _Tokens = tuple[str, ...]
@@ -15,19 +14,15 @@ _MOST_TOKENS = 8  # Before or after the shared part.
 def pair_by_number(pairing: Pairing, roles: Mapping[str, str]) -> list[Match]:
     """Only in parts of the tree where whole words paired nothing, so that no stray is paired."""
     files = [parse(name, roles.get(name)) for name in pairing.orphans]
-    paired = {_part(parse(match.hazy)) for match in pairing.matches} if files else set()
+    paired = {parse(match.hazy).part for match in pairing.matches} if files else set()
     clear, hazy = (defaultdict[_Tokens, list[Parsed]](list) for _ in range(2))
     for file in (each for each in files if each.role == "clear"):
         clear[file.folders].append(file)
-    for file in (each for each in files if each.role == "hazy" and _part(each) not in paired):
+    for file in (each for each in files if each.role == "hazy" and each.part not in paired):
         depths = range(len(file.folders), file.fixed_folders - 1, -1)  # As whole words do.
         if near := [file.folders[:depth] for depth in depths if file.folders[:depth] in clear]:
             hazy[near[0]].append(file)
     return [match for folders in hazy for match in _pair(hazy[folders], clear[folders])]
-
-
-def _part(file: Parsed) -> _Tokens:
-    return file.folders[: file.fixed_folders]
 
 
 def _tokens(file: Parsed) -> _Tokens:
@@ -38,7 +33,7 @@ def _tokens(file: Parsed) -> _Tokens:
 def _pair(hazy: list[Parsed], clear: list[Parsed]) -> list[Match]:
     """A clear name's varying part must stand at one place in every hazy name, and at no other."""
     names = list(map(_tokens, clear))
-    head, tail = (_shared_start([name[::way] for name in names]) for way in (1, -1))
+    head, tail = (shared_start([name[::way] for name in names]) for way in (1, -1))
     keys = {
         name[head : len(name) - tail]: file.name for name, file in zip(names, clear, strict=True)
     }
@@ -63,11 +58,6 @@ def _pair(hazy: list[Parsed], clear: list[Parsed]) -> list[Match]:
         return []
     both = zip(hazy, best, strict=True)
     return [Match(file.name, name, split_of(file.folders)) for file, name in both]
-
-
-def _shared_start(names: list[_Tokens]) -> int:
-    columns = zip(*names, strict=False)
-    return len(list(itertools.takewhile(lambda tokens: len(set(tokens)) == 1, columns)))
 
 
 def _scenes(partners: tuple[str | None, ...]) -> int:

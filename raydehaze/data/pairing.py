@@ -62,7 +62,7 @@ def pair_files(
 
 def _with_originals(files: list[Parsed]) -> list[Parsed]:
     """`left/` holds the clear images of `left_foggy/`, as in Foggy Cityscapes."""
-    variants = {(f.role, f.folders[: f.fixed_folders]) for f in files if f.is_variant}
+    variants = {(f.role, f.part) for f in files if f.is_variant}
     hazy, clear = ({folders for role, folders in variants if role == r} for r in ("hazy", "clear"))
     if not (originals := hazy - clear):
         return files

@@ -8,7 +8,7 @@ from typing import Self
 
 from raydehaze.data import table
 from raydehaze.data.listing import find_files
-from raydehaze.data.names import fold, parse, split_of
+from raydehaze.data.names import fold, parse, shared_start, split_of
 from raydehaze.data.numbering import pair_by_number
 from raydehaze.data.pairing import Match, Pairing, pair_files, settle_splits
 from raydehaze.errors import UserError, abridge, legible
@@ -108,9 +108,7 @@ def _labels(roots: Sequence[Location]) -> list[str]:
 def _split_by_root(matches: list[Match], roots: list[Location], labels: list[str]) -> list[Match]:
     """With several sources, what tells them apart may name a split, as in SOTS/indoor."""
     paths = [root.uri.split("/") for root in roots]
-    common = len(
-        list(itertools.takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False)))
-    )
+    common = shared_start(paths)
     splits = {
         label: split_of(tuple(path[common:])) for label, path in zip(labels, paths, strict=True)
     }

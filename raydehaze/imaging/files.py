@@ -17,7 +17,7 @@ from raydehaze.errors import UserError
 from raydehaze.extras import import_extra
 from raydehaze.imaging.formats import pillow
 from raydehaze.imaging.formats.conversion import fitted
-from raydehaze.imaging.picture import Frame, Picture
+from raydehaze.imaging.picture import IS_RAW, Frame, Picture
 from raydehaze.imaging.picture import Pixels as Pixels
 
 FORMATS = {
@@ -60,7 +60,7 @@ def is_map(name: str) -> bool:
 def why_unsupported(name: str) -> str | None:
     """For a picture of a kind that is not read."""
     if name.lower().endswith(_RAW):
-        return "it is a camera's raw file. Develop it into a 16-bit TIFF first"
+        return IS_RAW
     is_other = name.lower().endswith(_OTHERS)
     return "its format is not supported. Save it as TIFF or PNG" if is_other else None
 
@@ -69,7 +69,7 @@ def read_picture(data: bytes, name: str) -> Picture:
     """The content decides the format. `name` labels errors, and tells a raw file from a TIFF."""
     with _failing_as(f"Cannot read {name}"):
         if name.lower().endswith(_RAW):  # Decoders would give its small preview.
-            raise UserError(why_unsupported(name))
+            raise UserError(IS_RAW)
         if picture := _read(data, ["PNG", "JPEG", "WEBP", "GIF", "BMP", "AVIF"]):
             return picture
         from raydehaze.imaging.formats import tiff  # Photos need not wait for its import.

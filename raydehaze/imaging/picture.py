@@ -14,6 +14,7 @@ Pixels = NDArray[np.uint8]  # HxWxC
 Levels = NDArray[Any]  # HxWx3 from 0 to 255: uint8, or float32 where a file has more digits.
 
 MOST_PIXELS, MOST_BYTES = 100_000_000, 2 << 30  # Of one frame, and of all frames' samples.
+IS_RAW = "it is a camera's raw file. Develop it into a 16-bit TIFF first"
 HDR_TRANSFERS = (16, 18)  # PQ and HLG, in ITU-T H.273.
 _ROUNDING = 1e-4  # Of a level, by float32.
 _BAND_PIXELS = 1 << 20

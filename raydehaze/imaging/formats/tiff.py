@@ -14,7 +14,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from raydehaze.errors import UserError
 from raydehaze.imaging.formats import exif, pillow
-from raydehaze.imaging.picture import Frame, Picture, check_bytes, check_size, upright
+from raydehaze.imaging.picture import IS_RAW, Frame, Picture, check_bytes, check_size, upright
 
 _XMP, _NO_DATA, _ORIENTATION = 700, 42113, 274
 _GEOREFERENCE = {33550, 33922, 34264, 34735, 50844}
@@ -39,7 +39,7 @@ def read(data: bytes) -> Picture | None:
             raise UserError("it is a TIFF with no picture in it")
         inner = [*pages, *(pages[0].pages or [])]
         if file.is_dng or any(p.photometric in (PHOTOMETRIC.CFA, 34892) for p in inner):
-            raise UserError("it is a camera's raw file. Develop it into a 16-bit TIFF first")
+            raise UserError(IS_RAW)
         full = [page for page in pages if not page.is_reduced] or pages
         for page in full:
             check_size(page.imagewidth, page.imagelength, "it")
