@@ -8,7 +8,7 @@ setup: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,az,depth,detection,heic,onnx,video]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,az,depth,detection,heic,lpips,onnx,segmentation,video]'
 	touch $@
 
 demo: setup

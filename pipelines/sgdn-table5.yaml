@@ -1,13 +1,15 @@
 # SGDN's Table 5: the loss terms.
-#   raydehaze run sgdn-table5 pairs=TRAIN test=TEST [config=sgdn-small train.steps=600]
+#   raydehaze run sgdn-table5 pairs=TRAIN test=TEST [config=sgdn-small train.steps=600 seeds=3]
 params:
   pairs: null
   test: null
   config: sgdn
+  seeds: 1
 stages:
   l1:
     verb: train
     config: ${config}
+    seeds: ${seeds}
     overrides:
       data.uri: ${pairs}
       run.register: null
@@ -15,6 +17,7 @@ stages:
   ssim:
     verb: train
     config: ${config}
+    seeds: ${seeds}
     overrides:
       data.uri: ${pairs}
       run.register: null
@@ -22,6 +25,7 @@ stages:
   fourier:
     verb: train
     config: ${config}
+    seeds: ${seeds}
     overrides:
       data.uri: ${pairs}
       run.register: null
@@ -29,8 +33,9 @@ stages:
   table:
     verb: evaluate
     data: ${test}
+    out: ${folder}
     models:
-      - ${l1.model}
-      - ${ssim.model}
-      - ${fourier.model}
+      - ${l1.models}
+      - ${ssim.models}
+      - ${fourier.models}
     names: [L1, L1+SSIM, L1+SSIM+FFT]

@@ -15,8 +15,11 @@ if TYPE_CHECKING:
     from raydehaze.workflows.export import export
     from raydehaze.workflows.init import init
     from raydehaze.workflows.inspect import inspect
+    from raydehaze.workflows.list import list as list
     from raydehaze.workflows.prepare import prepare
     from raydehaze.workflows.promote import promote
+    from raydehaze.workflows.prune import prune
+    from raydehaze.workflows.register import register
     from raydehaze.workflows.run import run
     from raydehaze.workflows.submit import submit
     from raydehaze.workflows.synthesize import synthesize
@@ -35,6 +38,8 @@ __all__ = [
     "load",
     "prepare",
     "promote",
+    "prune",
+    "register",
     "run",
     "submit",
     "synthesize",
@@ -46,7 +51,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         """A verb is imported at its first use, because Ray and MLflow take seconds."""
-        if name not in __all__:
+        if name not in (*__all__, "list"):  # Which `import *` would put in place of Python's.
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module(f"{__name__}.workflows.{name}"), name)
 

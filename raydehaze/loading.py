@@ -50,7 +50,11 @@ def load_bundle(model: str, trust_code: bool = False) -> Bundle:
     if model in BASELINES:
         return Bundle(model, BASELINES[model](None))
     with bundle_folder(model) as folder:
-        bundle = Bundle.load(folder, trust_code)
+        return load_dehazing_bundle(folder, trust_code)
+
+
+def load_dehazing_bundle(folder: Location, trust_code: bool) -> Bundle:
+    bundle = Bundle.load(folder, trust_code)
     if not NETWORKS[bundle.network].dehazes:
         raise UserError(f"That is a {bundle.network} estimator, not a dehazing model.")
     return bundle

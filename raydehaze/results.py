@@ -49,7 +49,8 @@ class Published(TypedDict):
     bundle: str
     worse_than_input: bool
     run_id: str
-    mlflow: str
+    link: str  # To that run's page.
+    mlflow: str  # The server, or the command that starts one.
 
 
 class Summary(TypedDict):
@@ -60,32 +61,52 @@ class Summary(TypedDict):
 
 
 class Trained(Published, Summary):
+    """With several seeds, the fields of one model are those of the first."""
+
     run: str
+    models: list[str]
+    seeds: list[Record]  # Each one's fields, if there are several.
 
 
 class Tuned(Published):
     search: str
     config: str
+    metric: str
     trials: list[Record]
     base: Record
-    best: Record
+    best: Record  # The base, unless a leader's gain was confirmed.
+    gains: list[Record]  # Each leader's over the base, with its interval. More is better.
     pareto: list[Record]
 
 
+class Column(TypedDict):
+    name: str  # The metric's field in a row.
+    title: str
+    lower_is_better: bool
+    decimals: int
+
+
 class Evaluated(TypedDict):
-    data: str
+    data: str  # This and the next two are joined over the sets.
     split: str
     data_key: str
     protocol: str
     protocol_description: str
     masked: int
     detector: str | None
-    results: list[Record]
+    segmenter: str | None
+    metrics: list[Column]
+    sets: list[Record]
+    results: list[Record]  # For each set, each model.
+    summary: list[Record]  # For each set, each name: its means, and their `sd`.
     comparisons: list[Record]
     warnings: list[str]
     out: NotRequired[str | None]
     report: NotRequired[str | None]
-    table: NotRequired[str | None]
+    table: NotRequired[str | None]  # Of each image's scores.
+    markdown: NotRequired[str | None]
+    latex: NotRequired[str | None]
+    figure: NotRequired[str | None]
     run_id: NotRequired[str]
 
 
@@ -133,7 +154,27 @@ class JobState(TypedDict):
     status: str  # PENDING, RUNNING, SUCCEEDED, FAILED or STOPPED.
     command: str
     exit_code: int | None  # Null until the job ends.
-    message: str
+    progress: str  # The last line of its log.
+    message: str  # For a failure, its cause.
+
+
+class Listed(TypedDict, total=False):
+    runs: list[Record]
+    searches: list[Record]
+    jobs: list[Record]
+    models: list[Record]
+
+
+class Registered(TypedDict):
+    model: str
+    worse_than_input: bool
+
+
+class Pruned(TypedDict):
+    deleted: bool  # False if it only shows what would go.
+    items: list[Record]
+    bytes: int
+    kept: list[str]  # What was spared, and why.
 
 
 class Initialised(TypedDict):

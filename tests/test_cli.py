@@ -51,7 +51,8 @@ def test_an_interrupted_run_resumes_by_name_in_one_mlflow_run(tmp_path, dataset,
     client, run_id = open_client(), json.loads((folder / "run.json").read_text())["run_id"]
     assert client.get_run(run_id).info.status == "KILLED"
 
-    result = json.loads(subprocess.check_output(COMMAND + arguments))
+    hint = first.err.read_text().partition("If it stops: raydehaze ")[2].splitlines()[0]
+    result = json.loads(subprocess.check_output([*COMMAND, *hint.split(), "--json"]))
     assert 10 <= result["resumed_from"] < result["steps"]
     assert (result["run_id"], client.get_run(run_id).info.status) == (run_id, "FINISHED")
     steps = [point.step for point in client.get_metric_history(run_id, "loss/total")]
@@ -62,6 +63,8 @@ def test_an_interrupted_run_resumes_by_name_in_one_mlflow_run(tmp_path, dataset,
     ("arguments", "cause"),
     [
         (["train", "sgdn", "train.step=5"], "Did you mean 'train.steps'"),
+        (["prepare", "a", "--out", "b", "--out=c"], "takes --out once"),
+        (["train", "sgdn", "data.uri=a", "data.uri=b"], "data.uri is given twice"),
         (["prepare", "s3://absent/pairs", "--out", "shards"], "bucket does not exist"),
         (["train", "sgdn", "data.uri={pairs}/hazy"], "has no clear images"),
     ],

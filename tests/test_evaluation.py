@@ -19,7 +19,7 @@ from raydehaze.data.mixture import Mixture
 from raydehaze.data.sidecars import match_sidecars
 from raydehaze.errors import UserError
 from raydehaze.evaluation.boxes import Box, average_precisions
-from raydehaze.evaluation.comparison import paired_interval
+from raydehaze.evaluation.intervals import paired_interval
 from raydehaze.evaluation.metrics import psnr
 from raydehaze.evaluation.protocols import Protocol
 from raydehaze.imaging.files import decode
@@ -99,7 +99,7 @@ def test_the_interval_is_students_and_counts_a_scene_once():
     gaps = np.random.default_rng(0).normal(0.3, 1, 12).tolist()
     expected = scipy.stats.ttest_1samp(gaps, 0).confidence_interval()
     for repeats in (1, 5):
-        found = paired_interval(list(enumerate(gaps)) * repeats)
+        found = paired_interval(list(range(12)) * repeats, gaps * repeats, [0] * 12 * repeats)
         assert (found["low"], found["high"]) == pytest.approx(expected)
 
 
@@ -241,4 +241,4 @@ def test_an_ablation_gives_its_variants_one_budget_and_ends_in_their_table(name)
     overrides = [stage.arguments["overrides"] for stage in variants]
     assert {each["train.steps"] for each in overrides} == {7}
     assert len({str(each) for each in overrides}) == len(table.arguments["names"]) > 2
-    assert table.arguments["models"] == [f"${{{stage.name}.model}}" for stage in variants]
+    assert table.arguments["models"] == [f"${{{stage.name}.models}}" for stage in variants]

@@ -132,7 +132,7 @@ def test_an_alias_moves_only_to_as_good_a_model_and_rolls_back(versions, pairs, 
 
 def test_the_card_and_the_report_go_with_the_version(versions, pairs):
     for _ in range(2):
-        result = evaluate([versions[0]], pairs.uri)
+        result = evaluate([versions[0], "hazy"], pairs.uri, data_names=["set"])
     client = open_client()
     card = client.get_model_version("ladder", "1").description
     assert "`s3://b/'x' <b>`" in card
@@ -140,10 +140,12 @@ def test_the_card_and_the_report_go_with_the_version(versions, pairs):
     assert card.count(f"PSNR {result['results'][0]['psnr']:.4g}") == 1
     assert 'load_model("models:/ladder/1")' in card
     assert "report.html" in [file.path for file in client.list_artifacts(result["run_id"])]
-    assert (
-        client.get_run(result["run_id"]).data.metrics["ladder/v1/psnr"]
-        == result["results"][0]["psnr"]
-    )
+    query = f"params.report = '{result['run_id']}'"
+    experiment = client.get_run(result["run_id"]).info.experiment_id
+    runs = client.search_runs([experiment], query, order_by=["metrics.psnr DESC"])
+    assert [run.data.metrics["psnr"] for run in runs] == [row["psnr"] for row in result["results"]]
+    assert [run.info.run_name for run in runs] == [f"{n} on set" for n in (versions[0], "hazy")]
+    assert runs[0].inputs.dataset_inputs[0].dataset.digest == result["data_key"]
 
 
 def test_the_mlflow_model_answers_each_form_in_kind(tmp_path):
@@ -169,6 +171,12 @@ def test_the_mlflow_model_answers_each_form_in_kind(tmp_path):
     pictures = [predict(hazy), predict(hazy.astype(int)), *predict(np.stack([hazy, hazy]))]
     pictures += [np.asarray(image) for image in predict([Image.fromarray(hazy)])]
     np.testing.assert_equal([*pictures, *(decode(file, "") for file in files)], [expected] * 9)
+    for wanted, kind in (("JPEG", "JPEG"), ("same", "WEBP")):
+        file = model.predict(encode(hazy, "a.webp"), params={"format": wanted})
+        assert Image.open(io.BytesIO(file)).format == kind
+    with pytest.raises(MlflowException, match="Did you mean 'jpeg'"):
+        model.predict(text, params={"format": "jepg"})
+
     with pytest.raises(MlflowException) as refusal:
         scoring_server.invocations('{"inputs": ["AAAA"]}', "application/json", model, None)
     reply = json.loads(refusal.value.serialize_as_json())["message"]

@@ -6,7 +6,7 @@ from raydehaze.config.space import read_space
 from raydehaze.errors import UserError
 from raydehaze.search.objective import objective_of
 from raydehaze.search.study import importances
-from raydehaze.search.trial import Trial, best_trial, pareto_front
+from raydehaze.search.trial import Trial, pareto_front, ranked
 from raydehaze.workflows.tune import tune
 
 
@@ -92,5 +92,5 @@ def test_only_finished_trials_win_and_the_front_is_undominated():
     points = [(20, 0.2), (21, 0.4), (19, 0.3), (18, 0.1), (21, 0.5)]
     trials = [Trial(n, {}, "complete", [(1, psnr)], time) for n, (psnr, time) in enumerate(points)]
     trials.append(Trial(5, {}, "stopped", [(1, 30)]))
-    assert best_trial(trials).number == 1
+    assert ranked(trials)[0].number == 1
     assert [trial.number for trial in pareto_front(trials)] == [3, 0, 1]

@@ -3,6 +3,7 @@
 import pytest
 from typer.main import get_group
 
+import raydehaze
 from raydehaze.cli.app import app
 from raydehaze.cli.checks import check_command
 from raydehaze.cluster.job_package import JobPackage
@@ -69,3 +70,24 @@ def test_init_leaves_edited_files_alone(tmp_path):
     (tmp_path / "infra/aws.yaml").write_text("edited")
     assert init(str(tmp_path))["kept"] == written
     assert (tmp_path / "infra/aws.yaml").read_text() == "edited"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["train", "sgdn", "data.uri=[s3://b/a,pairs]"],
+        ["train", "local.yaml", "run.name=a"],
+        ["tune", "sgdn-losses", "data.uri=pairs"],
+        ["run", "sgdn-table3", "pairs=s3://b/a", "test=pairs"],
+        ["evaluate", "hazy", "models:/a/1", "--data", "s3://b/a", "--data", "pairs"],
+        ["dehaze", "starter", "pairs", "--out", "s3://b/a"],
+    ],
+)
+def test_a_relative_data_path_is_refused_before_any_cluster_is_asked(
+    command, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "local.yaml").write_text("base: sgdn\ndata: {uri: pairs}")
+    config, paths = check_command(get_group(app), command)
+    with pytest.raises(UserError, match=r"^pairs is a path on this machine"):
+        raydehaze.submit(command, config=config, paths=paths)

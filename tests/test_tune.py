@@ -5,14 +5,16 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import ray.tune
 from commands import Watched, typed
-from helpers import TINY_SGDN, as_vector, seeded_recipe, tiny_harmo
+from helpers import PAIRS_ONLY, TINY_SGDN, as_vector, seeded_recipe, tiny_harmo, write_pairs
 
 import raydehaze
 from raydehaze.config.fields import to_plain
+from raydehaze.errors import UserError
 from raydehaze.evaluation.harm import why_useless
 from raydehaze.inference.bundle import Bundle
 from raydehaze.networks.configs import load_config
@@ -30,7 +32,12 @@ pytestmark = pytest.mark.usefixtures("cluster")
 
 @pytest.fixture
 def settings(dataset):
-    return TINY_SGDN | {"data.uri": dataset.folder.uri, "train.steps": 12, "train.lr": 3e-3}
+    return TINY_SGDN | {
+        "data.uri": dataset.folder.uri,
+        "train.steps": 12,
+        "train.lr": 3e-3,
+        "search.reruns": 0,
+    }
 
 
 def space_file(tmp_path, space):
@@ -148,7 +155,9 @@ def test_a_sampler_search_trains_nothing_and_gives_a_front(tmp_path, dataset):
     config = tiny_harmo({"data.uri": dataset.folder.uri})
     recipe, folder = seeded_recipe(config), Location.of(tmp_path / "model")
     Bundle("harmo", recipe.assemble(recipe.network), config=to_plain(config)).save(folder)
-    result = tune("harmo-sampler", {"search.model": folder.uri, "search.trials": 8})
+    result = tune(
+        "harmo-sampler", {"search.model": folder.uri, "search.trials": 8, "search.reruns": 0}
+    )
     assert result["base"]["params"]["sampler.steps"] == config.sampler.steps
     assert result["best"] in result["pareto"]
     assert min(trial["latency"] for trial in result["trials"]) == result["pareto"][0]["latency"]
@@ -158,3 +167,58 @@ def test_a_sampler_search_trains_nothing_and_gives_a_front(tmp_path, dataset):
     scores = Bundle.load(Location.of(result["bundle"])).provenance["validation"]
     assert scores["psnr"] == pytest.approx(result["best"]["score"])
     assert result["worse_than_input"] == bool(why_useless(scores))
+
+
+@pytest.mark.slow
+def test_only_a_gain_that_fresh_seeds_repeat_displaces_the_base(tmp_path, settings):
+    (tmp_path / "mine.py").write_text(
+        "def error(output, clear): return (output - clear).abs().mean()"
+    )
+    space = space_file(tmp_path, "{train.lr: [1e-7, 1e-2]}\nsearch: {metric: mine.py:error}")
+    settings |= PAIRS_ONLY | {"train.lr": 1e-7, "train.steps": 30, "search.checks": 1}
+    settings |= {"search.reruns": 3, "run.name": "confirmed"}
+    settings["data.uri"] = write_pairs(Location.of(tmp_path / "train"), 6).parent.uri
+    write_pairs(Location.of(tmp_path / "val"), 8, first=30)
+
+    result = tune(space, settings)
+
+    [gain], best, base = result["gains"], result["best"], result["base"]
+    assert 0 < gain["low"] < gain["difference"] < gain["high"]
+    assert (best["number"], result["metric"]) == (1, "error")
+    assert 0 < best["score"] < base["score"]
+    assert len(mlflow_statuses(result)) == 1 + 2 + 2 * 3
+    plots = open_client().list_artifacts(result["run_id"], "plots")
+    assert [plot.path for plot in plots] == ["plots/progress.png"]
+    with pytest.raises(UserError, match=r"search.metric was"):
+        tune(space, settings | {"search.metric": "ssim"})
+    (tmp_path / "mine.py").unlink()
+    assert raydehaze.prune(yes=True)["bytes"]
+    assert tune("", {"run.name": "confirmed"}) == result
+
+
+def test_seeds_train_side_by_side_and_end_in_a_mean_and_its_spread(tmp_path, settings, dataset):
+    del settings["search.reruns"]
+    pipeline = {
+        "runs": {"verb": "train", "config": "sgdn-small", "seeds": 2},
+        "table": {
+            "verb": "evaluate",
+            "models": ["hazy", "${runs.models}"],
+            "names": ["In", "Ours"],
+        },
+    }
+    pipeline["table"]["data"] = dataset.folder.uri
+    (path := tmp_path / "seeds.yaml").write_text(json.dumps({"stages": pipeline}))
+
+    trained, table = (stage["result"] for stage in raydehaze.run(str(path), settings)["stages"])
+
+    config = load_config("sgdn-small", settings | {"train.seed": 1})
+    folder = Location.of(tmp_path / "alone")
+    alone = Job(config, TrainingData.find(config.data).prepare(folder), folder)
+    expected = fit(alone, Runtime(), lambda report: None).metrics
+    assert trained["seeds"][1]["metrics"] == pytest.approx(expected, abs=0.01)
+    scores, ours = [row["psnr"] for row in table["results"][1:]], table["summary"][1]
+    assert (ours["psnr"], ours["sd"]["psnr"]) == pytest.approx(
+        (np.mean(scores), np.std(scores, ddof=1))
+    )
+    assert ours["sd"]["psnr"] > 0
+    assert raydehaze.train("", {"run.name": trained["run"]})["models"] == trained["models"]

@@ -88,7 +88,7 @@ def test_a_stopped_run_and_a_stopped_search_go_on(release, settings, home, tmp_p
     assert 5 <= trained["resumed_from"] < trained["steps"] == 80
     history = open_client().get_metric_history(trained["run_id"], "loss/total")
     assert [point.step for point in history] == list(range(1, 81))
-    tuned = raydehaze.tune("sgdn-losses", search)
+    tuned = raydehaze.tune("sgdn-losses", search | {"search.leaders": 1, "search.reruns": 2})
     assert (tuned["search"], tuned["base"]["run_id"]) == (folder.name, first["run_id"])
     assert [trial["status"] for trial in tuned["trials"]] == ["complete"] * 3
 

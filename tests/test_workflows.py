@@ -1,5 +1,6 @@
 """Real Ray, real MLflow and an S3 server."""
 
+import getpass
 import itertools
 import os
 import subprocess
@@ -91,6 +92,9 @@ def test_mlflow_has_the_whole_run(trained, shards, home):
     assert run.info.status == "FINISHED"
     assert run.data.params["train.batch_size"] == "5"
     assert run.data.tags["fingerprint"] == shards.fingerprint
+    assert run.inputs.dataset_inputs[0].dataset.digest == shards.fingerprint
+    assert run.info.user_id == getpass.getuser()
+    assert trained["link"].endswith(f"/{run.info.experiment_id}/runs/{run.info.run_id}")
     assert run.data.tags["version"] == raydehaze.__version__
     assert set(run.data.metrics) >= {"validation/ssim", "samples_per_second", "data_wait_share"}
     history = client.get_metric_history(run.info.run_id, "loss/ssim")
@@ -115,7 +119,7 @@ numpy.save("clear.npy", model.predict(numpy.load("hazy.npy")))
 print(sys.modules[type(model.unwrap_python_model().dehaze).__module__].__file__)
 """
     code = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert "/model/code/raydehaze_" in code
+    assert "/code/raydehaze_" in code
     expected = raydehaze.load("models:/tiny@champion")(hazy)
     np.testing.assert_array_equal(np.load(tmp_path / "clear.npy"), expected)
 
@@ -135,7 +139,15 @@ def test_registry_mistakes_are_named(trained, model, message):
 
 
 def test_rerunning_a_finished_run_changes_nothing(trained, settings):
-    assert train("sgdn-small", settings | {"cluster.workers": 1}) == trained | {"resumed_from": 4}
+    named = {key: settings[key] for key in ("run.name", "run.storage")}
+    for config, given in [
+        ("sgdn-small", settings | {"cluster.workers": 1}),
+        ("sgdn-small", named),
+        ("", named),
+    ]:
+        assert train(config, given) == trained | {"resumed_from": 4}
+    with pytest.raises(UserError, match="Did you mean 'two'"):
+        train("", named | {"run.name": "twoo"})
 
 
 def test_a_name_resumes_only_the_same_run(trained, settings, pairs):

@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 from raydehaze import __version__
-from raydehaze.cli import data_verbs, model_verbs, run_verbs
+from raydehaze.cli import data_verbs, model_verbs, run_verbs, upkeep_verbs
+from raydehaze.environment import is_job
 from raydehaze.errors import RunError, UserError, redact
 
 app = typer.Typer(
@@ -19,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # Its tracebacks can show local variables, and so secrets.
 )
-for group in (data_verbs, run_verbs, model_verbs):
+for group in (data_verbs, run_verbs, model_verbs, upkeep_verbs):
     app.add_typer(group.verbs)
 
 
@@ -43,6 +44,10 @@ def main() -> None:
     gc.set_threshold(100_000)  # Collections took a fifth of the time that imports take.
     for stop in (signal.SIGINT, signal.SIGTERM):  # A shell's background job ignores the first.
         signal.signal(stop, signal.default_int_handler)
+    if is_job():
+        from raydehaze.progress import keep_a_log
+
+        keep_a_log()
     try:
         app()
     except (UserError, RunError) as error:

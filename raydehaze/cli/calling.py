@@ -3,10 +3,12 @@
 import contextlib
 import json
 import sys
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from raydehaze.errors import UserError
 
@@ -25,7 +27,24 @@ Seed = Annotated[int, typer.Option(help="A diffusion model's noise.")]
 Protocol = Annotated[str, typer.Option(help="rgb or luma, then +cropN, +ssim256.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[str, typer.Option(help="auto, fp32, bf16 or fp16.")]
+Storage = Annotated[str | None, typer.Option(help="The runs' run.storage, if they had one.")]
+Address = Annotated[
+    str | None, typer.Option(help="The Ray dashboard's URL. By default, RAY_ADDRESS.")
+]
 TrustCode = Annotated[bool, typer.Option("--trust-code", help="Let a model's own Python code run.")]
+
+
+class Verb(TyperCommand):
+    """Refuses a repeated option that takes one value, of which only the last would count."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            is_plain_flag = getattr(option, "is_flag", False) and not option.secondary_opts
+            if count > 1 and not (option.multiple or is_plain_flag):
+                raise UserError(
+                    f"{self.name} takes {option.opts[0]} once, and it is given {count} times."
+                )
+        return super().parse_args(ctx, args)
 
 
 def show[R: Mapping[str, object]](

@@ -8,6 +8,7 @@ import raydehaze
 from raydehaze.cli import render
 from raydehaze.cli.calling import (
     Json,
+    Verb,
     show,
 )
 from raydehaze.config.curation import Limits
@@ -17,7 +18,7 @@ verbs = typer.Typer()
 _Range = Annotated[tuple[float, float], typer.Option(metavar="LOW HIGH")]
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def prepare(
     out: Annotated[str, typer.Option(help="Where the shards and the report go.")],
     source: Annotated[
@@ -55,7 +56,7 @@ def prepare(
     )
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def synthesize(
     clear: Annotated[str, typer.Argument(help="A folder or s3:// prefix of clear photos.")],
     out: Annotated[str, typer.Option(help="Where the pairs go.")],
@@ -104,7 +105,7 @@ def synthesize(
     )
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def curate(
     frames: Annotated[
         str, typer.Argument(help="Timestamped frames or videos, a folder for each camera.")

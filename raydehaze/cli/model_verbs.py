@@ -18,6 +18,7 @@ from raydehaze.cli.calling import (
     Steps,
     Strength,
     TrustCode,
+    Verb,
     Workers,
     parsed,
     show,
@@ -27,18 +28,41 @@ from raydehaze.errors import UserError
 verbs = typer.Typer()
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def evaluate(
     models: Annotated[list[str], typer.Argument(help=f"{MODEL_HELP} Or a folder of results.")],
-    data: Annotated[str, typer.Option(help="Image pairs, hazy images or prepared shards.")],
+    data: Annotated[
+        list[str], typer.Option(help="Pairs, hazy images or shards. Repeat it for more sets.")
+    ],
     split: Annotated[
         str | None, typer.Option(help="train, validation, test or all. By default test, if any.")
     ] = None,
     protocol: Protocol = "rgb",
-    names: Annotated[list[str] | None, typer.Option("--name", help="One for each model.")] = None,
-    out: Annotated[str | None, typer.Option(help="A folder for the report and the CSV.")] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--name", help="One for each model. Models of one name are averaged."),
+    ] = None,
+    data_names: Annotated[
+        list[str] | None, typer.Option("--data-name", help="One for each set.")
+    ] = None,
+    metrics: Annotated[
+        list[str] | None,
+        typer.Option("--metric", help="Also lpips, ciede2000 or your FILE.py:NAME."),
+    ] = None,
+    figure: Annotated[
+        list[str] | None,
+        typer.Option(metavar="IMAGE[@X,Y]", help="An image for the figure, and its crop's centre."),
+    ] = None,
+    out: Annotated[
+        str | None, typer.Option(help="A folder for the report, tables and figure.")
+    ] = None,
     detector: Annotated[str | None, typer.Option(help="A transformers detector, for mAP.")] = None,
-    boxes: Annotated[str | None, typer.Option(help="VOC files. By default, in --data.")] = None,
+    boxes: Annotated[
+        list[str] | None, typer.Option(help="VOC files. By default, in --data.")
+    ] = None,
+    segmenter: Annotated[
+        str | None, typer.Option(help="A SAM, such as facebook/sam-vit-base.")
+    ] = None,
     track: Annotated[bool, typer.Option(help="Log registered models' scores to MLflow.")] = True,
     workers: Workers = None,
     batch_size: Annotated[int, typer.Option(help="Images in a task.")] = 2,
@@ -55,11 +79,15 @@ def evaluate(
             models,
             data,
             names=names or (),
+            data_names=data_names or (),
+            metrics=metrics or (),
+            figure=figure or (),
             split=split,
             protocol=protocol,
             out=out,
             detector=detector,
-            boxes=boxes,
+            boxes=boxes or (),
+            segmenter=segmenter,
             track=track,
             workers=workers,
             batch_size=batch_size,
@@ -74,7 +102,7 @@ def evaluate(
     )
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def dehaze(
     names: Annotated[
         list[str],
@@ -134,17 +162,19 @@ def dehaze(
     )
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def promote(
     model: Annotated[
         str, typer.Argument(help="models:/NAME/VERSION. With --rollback, NAME will do.")
     ],
     alias: Annotated[str, typer.Option(help="The alias to move.")] = "champion",
     data: Annotated[
-        str | None, typer.Option(help="Score both now. By default, use their stored scores.")
+        list[str] | None, typer.Option(help="Score both now. By default, use their stored scores.")
     ] = None,
     protocol: Protocol = "rgb",
-    metric: Annotated[str, typer.Option(help="psnr, ssim, fade or niqe.")] = "psnr",
+    metric: Annotated[
+        str, typer.Option(help="psnr, ssim, fade, niqe, or as for evaluate.")
+    ] = "psnr",
     rollback: Annotated[bool, typer.Option("--rollback", help="Undo the last move.")] = False,
     trust_code: TrustCode = False,
     as_json: Json = False,
@@ -166,7 +196,7 @@ def promote(
     raise typer.Exit(0 if result["promoted"] else 1)
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def export(
     model: Annotated[str, typer.Argument(help="starter, a bundle or a registered model.")],
     out: Annotated[str, typer.Option(help="The .onnx file to write.")],
@@ -193,7 +223,7 @@ def export(
     )
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def inspect(
     target: Annotated[str, typer.Argument(help="A config, a model or a dataset.")],
     overrides: Overrides = None,

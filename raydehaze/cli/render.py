@@ -2,24 +2,19 @@
 
 import itertools
 import json
-from collections.abc import Callable
-from typing import Any
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import yaml
 
 from raydehaze import results
 from raydehaze.errors import abridge
 
-_SCORE_COLUMNS = {  # Title, unit and decimals.
-    "images": ("Images", 1, 0),
-    "psnr": ("PSNR", 1, 2),
-    "ssim": ("SSIM", 1, 3),
-    "fade": ("FADE", 1, 3),
-    "niqe": ("NIQE", 1, 3),
+_FURTHER_COLUMNS = {  # Title, unit and decimals.
     "unchanged": ("Unchanged", 1, 1),
     "darkening": ("Darker (%)", 0.01, 0),
     "clipping": ("Clipped (%)", 0.01, 1),
-    "map": ("mAP", 1, 3),
     "parameters": ("Params (M)", 1e6, 2),
     "macs": ("GMAC", 1e9, 1),
     "latency": ("ms", 1e-3, 0),
@@ -76,6 +71,11 @@ def curate(result: results.Curated) -> str:
 
 
 def _trained(result: results.Trained) -> str:
+    seeds = [f"Seed {each['seed']}: {_one_model(each)}" for each in result["seeds"]]
+    return "\n".join(seeds) or _one_model(result)
+
+
+def _one_model(result: Any) -> str:
     metrics = result["metrics"]
     scores = ", ".join(
         form.format(metrics[key]) for key, form in _VALIDATION.items() if key in metrics
@@ -86,36 +86,53 @@ def _trained(result: results.Trained) -> str:
     )
 
 
-def _model(result: results.Published) -> str:
+def _model(result: results.Published | results.Registered) -> str:
     remark = " (no better than its input)" if result.get("worse_than_input") else ""
     return f"Model: {result['model']}{remark}"
 
 
 def _searched(result: results.Tuned) -> str:
-    lines = ["Trial  Status    Score  Settings"]
+    lines, digits = (
+        ["Trial  Status     Score  Settings"],
+        2 if result["metric"] in ("score", "psnr") else 3,
+    )
     for trial in result["trials"]:
-        score = "-" if trial["score"] is None else f"{trial['score']:.2f}"
+        score = "-" if trial["score"] is None else f"{trial['score']:.{digits}f}"
         notes = [
             f"{key}={json.dumps(value)}".replace('"', "") for key, value in trial["params"].items()
         ]
         notes += [f"({1000 * trial['latency']:.0f} ms)"] if trial["latency"] else []
         notes += [f"({trial['error'].splitlines()[0]})"] if trial["error"] else []
-        lines.append(f"{trial['number']:5}  {trial['status']:8}  {score:>5}  {' '.join(notes)}")
+        lines.append(f"{trial['number']:5}  {trial['status']:8}  {score:>6}  {' '.join(notes)}")
+    lines += [_gain(gain, digits) for gain in result["gains"]]
     best, base = result["best"], result["base"]
-    lines.append(f"Best: trial {best['number']}, {best['score']:.2f} dB on validation")
-    if base["status"] == "complete":
-        lines[-1] += f", {best['score'] - base['score']:+.2f} over the base config (trial 0)"
+    if best["number"] == 0:
+        lines.append("Best: the base config (trial 0). No trial was shown to beat it.")
+    elif result["gains"]:
+        lines.append(f"Best: trial {best['number']}.")
+    else:
+        reason = "search.reruns is 0" if base["status"] == "complete" else "the base config failed"
+        lines.append(f"Best: trial {best['number']}, unconfirmed because {reason}. It may be luck.")
     if front := result["pareto"]:
         lines.append(f"Pareto front, quickest first: {', '.join(str(t['number']) for t in front)}")
     return "\n".join([*lines, f"Config: {result['config']}", _model(result)])
 
 
+def _gain(gain: results.Record, digits: int) -> str:
+    start = f"With fresh seeds, trial {gain['trial']}"
+    if gain["difference"] is None:
+        return f"{start} cannot be compared with the base: a rerun failed."
+    low, high = (_cell(gain[key], 1, digits, "+") for key in ("low", "high"))
+    sureness = "one scene gives no interval" if low == "-" else f"95% interval {low} to {high}"
+    return f"{start} gains {gain['difference']:+.{digits}f} over the base ({sureness})."
+
+
 def train(result: results.Trained) -> str:
-    return f"{_trained(result)}\n{_mlflow(result['mlflow'])}"
+    return f"{_trained(result)}\n{_mlflow(result)}"
 
 
 def tune(result: results.Tuned) -> str:
-    return f"{_searched(result)}\n{_mlflow(result['mlflow'])}"
+    return f"{_searched(result)}\n{_mlflow(result)}"
 
 
 def synthesize(result: results.Synthesized) -> str:
@@ -126,33 +143,89 @@ def _photos(result: results.Photos) -> str:
     return f"{result['images']} photos in {result['out']}"
 
 
-def _mlflow(command: str) -> str:
-    return f"Open MLflow: {command}"
+def _mlflow(result: Any) -> str:
+    server = result["mlflow"]
+    return f"Open MLflow: {result['link'] if server.startswith('http') else server}"
 
 
 def evaluate(result: results.Evaluated) -> str:
-    rows = result["results"]
-    columns = [
-        [title, *(_cell(row.get(key), *form) for row in rows)]
-        for key, (title, *form) in _SCORE_COLUMNS.items()
-        if any(row.get(key) is not None for row in rows)
-    ]
-    names = ["Model", *(row["name"] for row in rows)]
-    lines = [
-        "  ".join(
-            [name.ljust(max(map(len, names))), *(c[n].rjust(max(map(len, c))) for c in columns)]
-        )
-        for n, name in enumerate(names)
-    ]
-    lines.append(f"Split: {result['split']}. Protocol: {result['protocol']}.")
-    if (untouched := rows[0].get("input_psnr")) is not None:
-        lines[-1] += f" The untouched input scores {untouched:.2f} dB."
+    forms = {"images": ("Images", 1, 0)}
+    forms |= {each["name"]: (each["title"], 1, each["decimals"]) for each in result["metrics"]}
+    lines = []
+    for each in result["sets"]:
+        rows = [row for row in result["summary"] if row["data"] == each["data"]]
+        columns = [
+            [title, *(_with_sd(row, key, *form) for row in rows)]
+            for key, (title, *form) in (forms | _FURTHER_COLUMNS).items()
+            if any(row[key] is not None for row in rows)
+        ]
+        lines += [each["name"]] * (len(result["sets"]) > 1)
+        lines += _aligned([["Model", *(row["name"] for row in rows)], *columns])
+        lines.append(f"Split: {each['split']}. Protocol: {result['protocol']}.")
+        if (untouched := rows[0]["input_psnr"]) is not None:
+            lines[-1] += f" The untouched input scores {untouched:.2f} dB."
     lines += [f"Warning: {warning}" for warning in result["warnings"]]
-    return "\n".join(lines + [f"Report: {result['report']}"] * bool(result["report"]))
+    if result["report"]:
+        others = "table.md, table.tex" + ", figure.pdf" * bool(result["figure"])
+        lines.append(f"Report: {result['report']} (beside it: {others})")
+    return "\n".join(lines)
 
 
-def _cell(value: float | None, unit: Any, digits: Any) -> str:
-    return "-" if value is None else f"{value / unit:.{digits}f}"
+def _with_sd(row: results.Record, key: str, unit: Any, digits: Any) -> str:
+    spread = f" ± {row['sd'][key]:.{digits}f}" if key in row["sd"] else ""
+    return _cell(row[key], unit, digits) + spread
+
+
+def _cell(value: float | None, unit: Any, digits: Any, sign: str = "") -> str:
+    return "-" if value is None else f"{value / unit:{sign}.{digits}f}"
+
+
+def _aligned(columns: Sequence[Sequence[str]], texts: Sequence[int] = (0,)) -> list[str]:
+    """The columns numbered in `texts` are aligned left."""
+    padded = [
+        [(cell.ljust if number in texts else cell.rjust)(max(map(len, column))) for cell in column]
+        for number, column in enumerate(columns)
+    ]
+    return ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
+def listed(result: results.Listed) -> str:
+    forms: dict[str, Callable[[Any], str]] = {
+        "score": "{:.4g}".format,
+        "bytes": _size,
+        "aliases": ", ".join,
+        "changed": lambda seconds: time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds)),
+    }
+    parts, found = [], cast(dict[str, list[results.Record]], result)
+    for kind, rows in found.items():
+        keys = list(dict.fromkeys(key for row in rows for key in row))
+        titles = [kind, *("size" if key == "bytes" else key for key in keys[1:])]
+        columns = [
+            [title.capitalize()]
+            + ["-" if row.get(key) is None else forms.get(key, str)(row[key]) for row in rows]
+            for key, title in zip(keys, titles, strict=False)
+        ]
+        texts = [
+            n for n, key in enumerate(keys) if key not in ("score", "bytes", "steps", "trials")
+        ]
+        parts.append("\n".join(_aligned(columns, texts)) or f"No {kind}.")
+    return "\n\n".join(parts)
+
+
+def register(result: results.Registered) -> str:
+    return _model(result)
+
+
+def prune(result: results.Pruned) -> str:
+    lines = [f"{_size(e['bytes']):>10}  {e['kind']:11}  {e['path']}" for e in result["items"]]
+    lines += [f"Kept: {reason}" for reason in result["kept"]]
+    size = _size(result["bytes"])
+    ending = f"Deleted {size}." if result["deleted"] else f"Give --yes to delete these {size}."
+    return "\n".join([*lines, ending if result["items"] else "There is nothing to delete."])
 
 
 def dehaze(result: results.Dehazed) -> str:
@@ -197,16 +270,17 @@ def run(result: results.Ran) -> str:
     }
     writers |= {
         each.__name__: each
-        for each in (synthesize, curate, prepare, evaluate, dehaze, promote, export)
+        for each in (synthesize, curate, prepare, evaluate, dehaze, promote, export, register)
     }
     parts = [writers[stage["verb"]](stage["result"]) for stage in stages]
-    trainings = [stage["result"]["mlflow"] for stage in stages if "mlflow" in stage["result"]]
+    trainings = [stage["result"] for stage in stages if "mlflow" in stage["result"]]
     return "\n\n".join([*parts, *map(_mlflow, trainings[-1:])])
 
 
 def submit(result: results.JobState) -> str:
     lines = [f"Job {result['job']}: {result['status']}"]
     if result["exit_code"] is None:
+        lines += [result["progress"]] * bool(result["progress"])
         lines.append(f"Follow it: raydehaze submit --follow {result['job']}")
     return "\n".join(lines + [result["message"]] * (result["status"] == "FAILED"))
 

@@ -6,44 +6,62 @@ import typer
 
 import raydehaze
 from raydehaze.cli import render
-from raydehaze.cli.calling import Json, Overrides, TrustCode, parsed, show
+from raydehaze.cli.calling import Address, Json, Overrides, TrustCode, Verb, parsed, show
 from raydehaze.errors import UserError
 
 verbs = typer.Typer()
 
 
-def _checked(verb: str, name: str, overrides: Overrides) -> dict[str, Any]:
-    from raydehaze.cli.checks import check_config
+def _checked(verb: str, first: str, overrides: Overrides) -> tuple[str, dict[str, Any]]:
+    from raydehaze.cli.checks import check_config, split_arguments
+    from raydehaze.config.identity import is_resumption
 
-    check_config(verb, name, settings := parsed(overrides))
-    return settings
+    name, settings = split_arguments(first, overrides)
+    if verb == "run" or not is_resumption(settings):  # The rest may be stored with the run.
+        check_config(verb, name, settings)
+    return name, settings
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def train(
-    config: Annotated[str, typer.Argument(help="A preset, such as sgdn-small, or a YAML file.")],
+    config: Annotated[
+        str,
+        typer.Argument(
+            help="A preset, such as sgdn-small, or a YAML file. To resume, run.name=NAME."
+        ),
+    ],
     overrides: Overrides = None,
+    seeds: Annotated[int | None, typer.Option(help="Train this many models, side by side.")] = None,
     trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
     """Train, validate, track and register a model."""
-    settings = _checked("train", config, overrides)
-    show(lambda: raydehaze.train(config, settings, trust_code=trust_code), render.train, as_json)
+    config, settings = _checked("train", config, overrides)
+    show(
+        lambda: raydehaze.train(config, settings, seeds=seeds, trust_code=trust_code),
+        render.train,
+        as_json,
+    )
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def tune(
-    space: Annotated[str, typer.Argument(help="A shipped space, such as sgdn-losses, or a file.")],
+    space: Annotated[
+        str,
+        typer.Argument(
+            help="A shipped space, such as sgdn-losses, or a file. To continue, run.name=NAME."
+        ),
+    ],
     overrides: Overrides = None,
     trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
     """Search loss weights, schedules, samplers or any other keys."""
-    settings = _checked("tune", space, overrides)
+    space, settings = _checked("tune", space, overrides)
     show(lambda: raydehaze.tune(space, settings, trust_code=trust_code), render.tune, as_json)
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def run(
     pipeline: Annotated[str, typer.Argument(help="A shipped pipeline, such as demo, or a file.")],
     overrides: Overrides = None,
@@ -51,22 +69,21 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a pipeline's stages in order, skipping what is finished."""
-    settings = _checked("run", pipeline, overrides)
+    pipeline, settings = _checked("run", pipeline, overrides)
     show(lambda: raydehaze.run(pipeline, settings, trust_code=trust_code), render.run, as_json)
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def submit(
     context: typer.Context,
     command: Annotated[
         list[str] | None, typer.Argument(metavar="[-- VERB ...]", show_default=False)
     ] = None,
-    address: Annotated[
-        str | None, typer.Option(help="The Ray dashboard's URL. By default, RAY_ADDRESS.")
-    ] = None,
+    address: Address = None,
     detach: Annotated[bool, typer.Option("--detach", help="Return once it is submitted.")] = False,
     shown: Annotated[
-        str | None, typer.Option("--show", metavar="JOB", help="Give a job's state.")
+        str | None,
+        typer.Option("--show", metavar="JOB", help="Give a job's progress, or why it failed."),
     ] = None,
     follow: Annotated[str | None, typer.Option(metavar="JOB", help="Stream a job's log.")] = None,
     stop: Annotated[str | None, typer.Option(metavar="JOB", help="Stop a job, resumably.")] = None,
@@ -84,10 +101,10 @@ def submit(
     if command:
         as_json |= "--json" in command
         command += ["--json"] * (as_json and "--json" not in command)
-        config = check_command(context.find_root().command, command)
+        config, paths = check_command(context.find_root().command, command)
         result = show(
             lambda: raydehaze.submit(
-                command, address=address, config=config, detach=detach, python=python
+                command, address=address, config=config, paths=paths, detach=detach, python=python
             ),
             render.submit,
             as_json,
@@ -99,7 +116,7 @@ def submit(
         raise typer.Exit(result["exit_code"] or 0)
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def check(overrides: Overrides = None, as_json: Json = False) -> None:
     """Try this machine or cluster: versions, devices, storage, MLflow, links and a few steps.
 
@@ -110,7 +127,7 @@ def check(overrides: Overrides = None, as_json: Json = False) -> None:
         raise typer.Exit(1)
 
 
-@verbs.command()
+@verbs.command(cls=Verb)
 def init(
     folder: Annotated[str, typer.Argument(help="Where the copies go.")], as_json: Json = False
 ) -> None:

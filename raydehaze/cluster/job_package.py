@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
-
 from raydehaze.config.code import Target
 from raydehaze.config.files import (
     JOB_FOLDER,
     PACKAGE,
     SHIPPED_KINDS,
+    as_yaml,
     copy_package,
     named_file,
     read_yaml,
@@ -46,6 +45,8 @@ class JobPackage:
     def _carry(self, value: Any, key: str, beside: Location | None) -> Any:
         if isinstance(value, dict):
             return {name: self._carry(item, name, beside) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._carry(item, key, beside) for item in value]
         if not isinstance(value, str) or not value or value in self._shipped or "://" in value:
             return value
         if (target := Target(value)).is_file:
@@ -68,7 +69,7 @@ class JobPackage:
             if is_code:
                 data = file.read()
             else:
-                data = OmegaConf.to_yaml(self._carry(read_yaml(file), "", file.parent)).encode()
+                data = as_yaml(self._carry(read_yaml(file), "", file.parent))
             refuse_secrets(data.decode(errors="replace"), file.uri)
             (self.package / JOB_FOLDER / name).write_bytes(data)
         return self._names[file]

@@ -12,11 +12,13 @@ from typing import Any
 import joblib
 import ray
 
+from raydehaze.cluster.address import cluster_address, jobs_address
 from raydehaze.cluster.internals import start_off_the_network
 from raydehaze.cluster.scope import hold
 from raydehaze.cluster.scratch import scratch_folder
 from raydehaze.environment import environment
 from raydehaze.errors import UserError
+from raydehaze.progress import console
 
 SEE_ALL_GPUS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}  # In a task that reserves none.
 _EMBEDDED = "raydehaze_embedded"  # A resource that marks a cluster as our own.
@@ -27,9 +29,10 @@ _TOKEN = secrets.token_hex(32)  # One per process: Ray caches the first that it 
 def connect() -> None:
     """Inside a `cluster_scope`. A connection that the caller made is used as it is."""
     if not ray.is_initialized():
-        address = os.environ.get("RAY_ADDRESS") or "local"
+        if not (address := cluster_address()) and jobs_address():
+            console.print("This runs here. For the cluster, use: raydehaze submit -- ...")
         on_termination = signal.getsignal(signal.SIGTERM)
-        hold(_embedded() if address == "local" else _joined(address))
+        hold(_joined(address) if address else _embedded())
         if signal.getsignal(signal.SIGTERM) is not on_termination:  # Ray's own exits at once.
             signal.signal(signal.SIGTERM, on_termination)
     logging.getLogger("ray").setLevel(logging.ERROR)
@@ -85,7 +88,7 @@ def _embedded() -> Iterator[None]:
         # A thread that spins for OpenMP's usual 300,000 keeps the one that it awaits off the core.
         "GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "10000"),
     }
-    with scratch_folder() as folder, environment(**variables | SEE_ALL_GPUS):
+    with scratch_folder() as folder, environment(**variables | SEE_ALL_GPUS, RAY_ADDRESS=None):
         try:
             # Ray Train asks the dashboard, and with no address for it waits 12 s after each run.
             with environment(RAY_API_SERVER_ADDRESS=_NO_DASHBOARD):

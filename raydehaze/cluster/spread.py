@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 
 import psutil
 
+from raydehaze.cluster.address import cluster_address
 from raydehaze.cluster.scope import cluster_scope
 from raydehaze.errors import UserError
 from raydehaze.progress import with_progress
@@ -22,8 +23,7 @@ _BYTES_FOR_AN_IMAGE = 5 << 30  # Full HD, whole, through the largest network.
 def _on_cluster() -> bool:
     """Whether the user has named a cluster, or has Ray running already."""
     ray = sys.modules.get("ray")
-    is_named = os.environ.get("RAY_ADDRESS", "") not in ("", "local")
-    return is_named or bool(ray and ray.is_initialized())
+    return bool(cluster_address() or (ray and ray.is_initialized()))
 
 
 def _is_one_device(device: str) -> bool:

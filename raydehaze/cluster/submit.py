@@ -1,8 +1,9 @@
 """Ray's Jobs API: submit a command, read its log, stop it."""
 
 import logging
-import os
 import re
+import secrets
+import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -11,21 +12,20 @@ import requests
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobSubmissionClient
 
+from raydehaze.cluster.address import jobs_address
 from raydehaze.environment import environment
 from raydehaze.errors import RunError, UserError, redact
-from raydehaze.results import JobState
+from raydehaze.results import JobState, Record
 from raydehaze.storage.retry import is_passing, retry
 
+JOB_MODULE = "raydehaze.cli.job"
 _DEFAULT_ADDRESS = "http://127.0.0.1:8265"
 _LOG_CHARACTERS_A_SECOND = 50_000  # The API gives the whole log each time, so a long one waits.
 
 
 class Jobs:
     def __init__(self, address: str | None) -> None:
-        from_environment = (
-            os.environ.get(n, "") for n in ("RAY_API_SERVER_ADDRESS", "RAY_ADDRESS")
-        )
-        address = address or next((a for a in from_environment if "://" in a), _DEFAULT_ADDRESS)
+        address = address or jobs_address() or _DEFAULT_ADDRESS
         self.address = address if "://" in address else f"http://{address}"
         for chatty in ("ray", "ray.dashboard.modules.dashboard_sdk"):
             logging.getLogger(chatty).setLevel(logging.ERROR)
@@ -63,8 +63,32 @@ class Jobs:
             status=info.status.value,
             command=info.entrypoint,
             exit_code=code,
+            progress="",
             message=message,
         )
+
+    def all(self) -> list[Record]:
+        """Oldest first."""
+        found = self._ask(lambda _: self._client.list_jobs(), "")
+        return [
+            {
+                "job": each.submission_id,
+                "state": each.status.value.lower(),
+                "command": redact(each.entrypoint).rpartition(f"{JOB_MODULE} ")[2],
+                "changed": (each.end_time or each.start_time or 0) / 1000,
+            }
+            for each in sorted(found, key=lambda each: each.start_time or 0)
+            if each.submission_id
+        ]
+
+    def sees(self, path: str) -> bool:
+        """Whether the node that runs jobs has this path."""
+        job, command = f"probe-{secrets.token_hex(6)}", shlex.join(["test", "-e", path])
+        self._ask(lambda _: self._client.submit_job(entrypoint=command, submission_id=job), job)
+        while (code := self.state(job)["exit_code"]) is None:
+            time.sleep(0.2)
+        self._ask(self._client.delete_job, job)
+        return code == 0
 
     def log(self, job: str) -> str:
         return str(self._ask(self._client.get_job_logs, job))

@@ -222,7 +222,7 @@ class _Scheduler(ASHAScheduler):
     def on_trial_result(self, controller: Any, running: Any, result: dict[str, Any]) -> str:
         coordinator, trial = self._searcher.coordinator, self._searcher.by_id[running.trial_id]
         self._searcher.record(trial, result)
-        lags = self._lags(trial, *trial.curve[-1]) and self._stops_early
+        lags = self._stops_early and self._lags(trial, *trial.curve[-1])
         if trial.number == 0 or not (lags or coordinator.out_of_time()):
             return str(TrialScheduler.CONTINUE)
         coordinator.end(trial, "stopped")

@@ -60,7 +60,8 @@ def fit_in_group(job: Job, workers: Workers, driver: Sender) -> None:
         nonlocal last_sent
         if job.validations and report.validated:
             return driver.ask(report)
-        if report.metrics or report.note or time.monotonic() - last_sent > RELAY_SECONDS:
+        is_news = report.metrics or report.note or report.has_checkpoint
+        if is_news or time.monotonic() - last_sent > RELAY_SECONDS:
             driver.send(report)
             last_sent = time.monotonic()
         return driver.told_to_stop()

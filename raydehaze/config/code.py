@@ -137,7 +137,8 @@ def anchored(values: Mapping[str, Any], folder: Location) -> dict[str, Any]:
         is_beside = target.is_file and (folder / target.place).is_file()
         return (folder / target).uri if is_beside else value
 
-    return {key: whole(v) if key.endswith(".target") else v for key, v in values.items()}
+    endings = (".target", "search.metric")
+    return {key: whole(v) if key.endswith(endings) else v for key, v in values.items()}
 
 
 def with_package_renamed(source: bytes, name: str) -> bytes:

@@ -10,8 +10,8 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from raydehaze.config.code import anchored
-from raydehaze.config.fields import MOST_NESTING, Typed, check_nesting, flatten
+from raydehaze.config.code import anchored, code_files, targets_in
+from raydehaze.config.fields import MOST_NESTING, Typed, check_nesting, flatten, to_plain
 from raydehaze.errors import UserError, suggest
 from raydehaze.storage.location import Location
 
@@ -72,9 +72,19 @@ def read_yaml(path: Location) -> dict[str, Any]:
     return {str(key): value for key, value in values.items()}
 
 
+def as_yaml(values: Mapping[str, Any]) -> bytes:
+    return str(OmegaConf.to_yaml(to_plain(values))).encode(errors="backslashreplace")
+
+
+def config_files(config: Any, name: str) -> dict[str, bytes]:
+    """A YAML file with the user's code beside it, because a job's own copy ends with the job."""
+    stored = {key: target.stored() for key, target in targets_in(config).items()}
+    return code_files(config) | {name: as_yaml(nest(flatten(to_plain(config)) | stored))}
+
+
 def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
     """KEY=VALUE arguments as a flat mapping. Each value is read once its key's type is known."""
-    values = {}
+    values: dict[str, Any] = {}
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals or not key.strip():
@@ -83,7 +93,8 @@ def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
             )
         if key.count(".") > MOST_NESTING:
             raise UserError(f"The key '{key:.40}...' has more than {MOST_NESTING} levels.")
-        values[key.strip()] = Typed(text)
+        if values.setdefault(key := key.strip(), Typed(text)) != text:
+            raise UserError(f"{key} is given twice. Give it once; a list is written {key}=[a,b].")
     return values
 
 

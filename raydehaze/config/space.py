@@ -19,7 +19,9 @@ _PARTS = ("low", "high", "log", "choices", "when", "otherwise")
 @dataclass(frozen=True)
 class SearchConfig:
     trials: int = setting(20, "Trials in all, the base config included.", least=1, most=5000)
-    minutes: float | None = setting(None, "After this long, all but the base trial stop.", above=0)
+    minutes: float | None = setting(
+        None, "Then all but the base trial stop. Reruns come on top.", above=0
+    )
     early_stopping: bool = setting(True, "Stop trials that lag, by ASHA.")
     checks: int = setting(4, "Validations in a trial, evenly spread.", least=1, most=64)
     reduction: float = setting(
@@ -30,7 +32,18 @@ class SearchConfig:
     )
     trials_per_gpu: int = setting(1, "Trials that share each GPU.", least=1, most=16)
     seed: int = setting(0, "Fixes the values that are tried.", least=0, below=2**31)
+    metric: str | None = setting(
+        None, "What trials are ranked by, as `evaluate --metric` names it. By default, `score`."
+    )
+    leaders: int = setting(2, "How many of the best trials are confirmed.", least=1, most=20)
+    reruns: int = setting(
+        3, "Fresh seeds for each of those, and for the base. 0 confirms nothing.", least=0, most=50
+    )
     model: str | None = setting(None, "A trained model whose sampler is searched, untrained.")
+
+    def __post_init__(self) -> None:
+        if self.reruns == 1:
+            raise UserError("One rerun cannot tell luck from gain. Set search.reruns to 2 or more.")
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import torch
 from raydehaze.errors import UserError, abridge
 from raydehaze.evaluation.boxes import Box, common_name
 from raydehaze.extras import import_extra, import_transformers
+from raydehaze.hub import failing_as
 from raydehaze.imaging.files import Pixels
 from raydehaze.inference.compute import Compute
 
@@ -40,10 +41,7 @@ class Detector:
 def _load(name: str, device: str) -> tuple[Any, Any]:
     transformers = import_transformers("detection")
     import_extra("pycocotools", "detection")
-    try:
+    with failing_as(f"The detector '{name}' cannot be loaded"):
         processor = transformers.AutoImageProcessor.from_pretrained(name)
         model = transformers.AutoModelForObjectDetection.from_pretrained(name, dtype=torch.float32)
-    except Exception as error:  # The Hub's client has many kinds, with no common base.
-        reason = str(error).strip().partition("\n")[0]
-        raise UserError(f"The detector '{name}' cannot be loaded: {reason}") from None
     return processor, model.to(device).eval()

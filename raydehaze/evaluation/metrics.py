@@ -16,8 +16,7 @@ from raydehaze.imaging.tensors import to_tensor
 Levels = NDArray[Any]  # HxWxC from 0 to 255, in whole numbers or not.
 Mask = NDArray[np.bool_]  # HxW
 
-METRICS = ("psnr", "ssim", "fade", "niqe")
-LOWER_IS_BETTER = ("fade", "niqe")
+METRICS = ("psnr", "ssim", "fade", "niqe")  # Every evaluation scores these.
 MOST_PSNR = 100.0  # Identical images would score infinity.
 SSIM_WINDOW = 11
 _BAND_PIXELS = 1 << 17

@@ -1,20 +1,20 @@
 """Losses between an estimate of the clear image and the real one."""
 
 import copy
-import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from raydehaze.config.code import Target, blamed_on
 from raydehaze.config.fields import setting
 from raydehaze.errors import UserError
 from raydehaze.evaluation.metrics import SSIM_WINDOW, ssim_map
+from raydehaze.layers.own import build_callable
 
 _ROUNDING_VARIANCE = 1 / (12 * 255**2)  # It keeps the gradient finite at no error.
 
@@ -76,7 +76,9 @@ class ExtraTerms:
         for name, extra in self._extra.items():
             assert extra.target
             if name not in self._built:
-                self._built[name] = _build(extra.target, copy.deepcopy(extra.args), clear.device)
+                self._built[name] = build_callable(
+                    extra.target, copy.deepcopy(extra.args), clear.device
+                )
             with blamed_on(extra.target, "fails on (output, clear)"):
                 term = self._built[name](estimate.contiguous(), clear.contiguous())
             if not isinstance(term, Tensor) or term.numel() != 1:
@@ -91,16 +93,6 @@ class ExtraTerms:
         for name, term in self(estimate.requires_grad_(), clear).items():
             if not term.requires_grad:
                 raise UserError(f"loss.extra.{name} has no gradient, so it would teach nothing.")
-
-
-def _build(target: Target, args: dict[str, Any], device: torch.device) -> Term:
-    if not isinstance(found := target.load(), type):
-        return functools.partial(found, **args)
-    # Any random weights must be the same on every worker, and after a restart.
-    with blamed_on(target, "cannot be built"), torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(0)
-        term: Term = found(**args)
-    return term.to(device).requires_grad_(False).eval() if isinstance(term, nn.Module) else term
 
 
 @dataclass(frozen=True)

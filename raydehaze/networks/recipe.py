@@ -17,7 +17,7 @@ Forward = Callable[..., Any]
 
 
 def score_of(scores: Mapping[str, float], prefix: str = "") -> float:
-    """What chooses the best weights and the best trial. Only a run with photos has a `score`."""
+    """What chooses the best weights and the best trial. A run on pairs alone has no `score`."""
     return scores.get(f"{prefix}score", scores[f"{prefix}psnr"])
 
 
@@ -73,7 +73,7 @@ class Recipe:
     def assess(
         self, dehazer: Dehazer, images: Mapping[str, Pixels]
     ) -> tuple[dict[str, float], list[Pixels]]:
-        """One whole validation pair's scores, and the panels of its picture."""
+        """One whole validation pair's scores, and its picture's panels: input, result and truth."""
         hazy, clear = images["hazy"], images["clear"]
         return pair_scores(output := dehazer(hazy), hazy, clear), [hazy, output, clear]
 

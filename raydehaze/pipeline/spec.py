@@ -17,10 +17,15 @@ from raydehaze.storage.location import Location
 
 VERBS = (
     *("photos", "synthesize", "curate", "prepare", "train", "tune"),
-    *("evaluate", "dehaze", "promote", "export"),
+    *("evaluate", "dehaze", "promote", "export", "register"),
 )
+INPUTS = (  # Arguments and keys that name data or a model.
+    *("source", "hazy", "clear", "depth", "masks", "depth_maps", "boxes", "frames", "images"),
+    *("data", "model", "models", "data.uri", "data.photos", "train.init_from"),
+)
+MODELS = ("model", "models", "train.init_from")
 _CONFIGURED = {"train": ("config", "presets"), "tune": ("space", "tune_spaces")}
-_LATER = "<a later result>"
+LATER = "<a later result>"
 _PATHS = ("data.uri", "data.photos")  # Other keys depend on whether these are set.
 _REFERENCE = re.compile(r"\$\{([^{}]*)\}")
 
@@ -39,6 +44,15 @@ class Pipeline:
     stages: list[Stage]
 
 
+def listed(value: Any) -> list[Any]:
+    """One text stands for a list of one, unless it was typed as [a, b]. Lists within are opened."""
+    if isinstance(value, Typed) and value.startswith("["):
+        value = parsed if isinstance(parsed := value.parsed(), list) else str(value)
+    if isinstance(value, list | tuple):
+        return [item for each in value for item in listed(each)]
+    return [] if value in (None, "") else [value]
+
+
 def workflow(verb: str) -> Callable[..., dict[str, Any]]:
     """Imported only now, because Ray and MLflow take seconds."""
     return pkgutil.resolve_name(f"raydehaze.workflows.{verb}:{verb}")
@@ -48,15 +62,15 @@ def load_pipeline(name: str, overrides: Mapping[str, Any]) -> Pipeline:
     """An override sets the param of that name, or else a key in each train and tune stage."""
     path = locate(name, "pipelines")
     values = read_yaml(path)
-    params, listed = values.pop("params", None) or {}, values.pop("stages", None)
-    if values or not isinstance(params, dict) or not isinstance(listed, dict):
+    params, written = values.pop("params", None) or {}, values.pop("stages", None)
+    if values or not isinstance(params, dict) or not isinstance(written, dict):
         raise UserError(f"{path} must hold 'stages:' and optionally 'params:', each a mapping.")
     config_keys = {key: value for key, value in overrides.items() if key not in params}
     params |= {key: value for key, value in overrides.items() if key in params}
     if missing := [key for key, value in params.items() if value is None]:
         raise UserError(f"This pipeline needs a value for {missing[0]}: add {missing[0]}=VALUE.")
     stages: list[Stage] = []
-    for stage_name, body in listed.items():
+    for stage_name, body in written.items():
         stage = _read_stage(str(stage_name), body, config_keys, path.parent)
         _check(stage, params, [earlier.name for earlier in stages])
         stages.append(stage)
@@ -95,6 +109,9 @@ def _read_stage(name: str, body: Any, config_keys: Mapping[str, Any], beside: Lo
         argument, kind = _CONFIGURED[verb]
         if "${" not in (file := str(arguments.get(argument, "${"))):
             arguments[argument] = str(locate(file, kind, beside))
+    if "metrics" in arguments:  # The user's own file may lie beside the pipeline.
+        found = [anchored({".target": each}, beside) for each in listed(arguments["metrics"])]
+        arguments["metrics"] = [each[".target"] for each in found]
     return Stage(name, verb, arguments)
 
 
@@ -108,12 +125,12 @@ def _check(stage: Stage, params: Mapping[str, Any], earlier: list[str]) -> None:
                 f"The stage '{stage.name}' uses the unknown ${{{reference}}}. "
                 + suggest(reference, known)
             )
-        return _LATER
+        return LATER
 
     arguments = resolve(stage.arguments, lookup)
-    if stage.verb == "train" and _LATER not in str(arguments.get("config", _LATER)):
+    if stage.verb == "train" and LATER not in str(arguments.get("config", LATER)):
         given = arguments["overrides"].items()
-        known = {k: v for k, v in given if k in _PATHS or _LATER not in str(v)}
+        known = {k: v for k, v in given if k in _PATHS or LATER not in str(v)}
         load_config(str(arguments["config"]), known)
     signature = inspect.signature(workflow(stage.verb))
     try:

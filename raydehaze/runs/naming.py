@@ -8,13 +8,9 @@ from raydehaze.config.identity import identity
 from raydehaze.config.schema import Config
 from raydehaze.data.sources import stamp_of
 from raydehaze.loading import model_stamp
-from raydehaze.runs.record import FINGERPRINT, RunRecord
+from raydehaze.runs.record import FINGERPRINT, RunRecord, storage_at
 from raydehaze.runs.training_data import TrainingData, data_locations
-from raydehaze.storage.location import Location, digest, home
-
-
-def storage_of(config: Config) -> Location:
-    return Location.of(config.run.storage) if config.run.storage else home()
+from raydehaze.storage.location import digest
 
 
 def origin_of(config: Config, seed: int = 0) -> dict[str, Any]:
@@ -34,7 +30,7 @@ def find_name(
 
     Records are compared, and not names, so a release that adds a key still finds its old runs.
     """
-    stem, storage = re.sub(r"[^\w-]|^-", "_", label)[:100], storage_of(config)
+    stem, storage = re.sub(r"[^\w-]|^-", "_", label)[:100], storage_at(config.run.storage)
     fixed, origin = identity(config) | dict(also_fixed or {}), origin_of(config, seed)
     names = sorted(entry.name for entry in (storage / kind).children())
     own = filter(re.compile(rf"{stem}-[0-9a-f]{{8}}").fullmatch, names)

@@ -13,7 +13,7 @@ from raydehaze.tracking.store import ui_command
 def publish(
     bundle: Location, name: str | None, run: TrackedRun, trained_in: str | None
 ) -> Published:
-    """`name` is the registry's, if any. `trained_in` is the MLflow run that gets its files."""
+    """`name` is the registry's, if any. `trained_in` is the MLflow run that it came from."""
     if reason := why_useless(read_bundle_manifest(bundle)["provenance"].get("validation", {})):
         run.tag({WORSE_THAN_INPUT: reason})
         console.print(
@@ -25,5 +25,6 @@ def publish(
         "bundle": bundle.uri,
         "worse_than_input": bool(reason),
         "run_id": run.id,
+        "link": run.link,
         "mlflow": ui_command(),
     }

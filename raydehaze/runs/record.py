@@ -10,14 +10,20 @@ import raydehaze
 from raydehaze.config.identity import changes
 from raydehaze.config.schema import Config
 from raydehaze.errors import UserError, abridge
-from raydehaze.storage.location import Location
+from raydehaze.storage.location import Location, home
 
 FINGERPRINT = "the data's fingerprint"
+RECORD = "run.json"
+RUNS, SEARCHES = "runs", "searches"  # Folders of the storage.
+
+
+def storage_at(named: str | None) -> Location:
+    return Location.of(named) if named else home()
 
 
 class RunRecord:
     def __init__(self, folder: Location) -> None:
-        self._file = folder / "run.json"
+        self.folder, self._file = folder, folder / RECORD
         self.reload()
 
     def reload(self) -> None:
@@ -30,13 +36,22 @@ class RunRecord:
         if differences := self.differences(now, schema):
             raise UserError(
                 f"The run '{self._file.parent.name}' exists with other settings: "
-                f"{abridge(differences, separator='; ')}. Restore them to resume it, or choose "
-                "another run.name."
+                f"{abridge(differences, separator='; ')}. To resume it, give its run.name "
+                "alone. For a new run, choose another."
             )
 
     def update(self, **values: Any) -> None:
         self.values |= values
         self._file.write_json(self.values)
+
+    def finish(self, score: float) -> None:
+        self.update(finished=True, score=score)
+
+    @property
+    def is_finished(self) -> bool:
+        if "finished" in self.values:
+            return bool(self.values["finished"])
+        return "outcome" in self.values or (self.folder / "best.yaml").is_file()  # An old record.
 
 
 def code_version() -> dict[str, str]:

@@ -12,7 +12,12 @@ from raydehaze.progress import console, progress_bar, with_progress
 from raydehaze.tracking.runs import TrackedRun
 from raydehaze.training.job import Job, Outcome, Report
 
-_SHOWN = {"loss": "loss/total", "PSNR": "validation/psnr", "error": "validation/error"}
+_SHOWN = {
+    "loss/total": "loss {:.4g}",
+    "validation/psnr": "PSNR {:.4g}",
+    "validation/error": "error {:.4g}",
+    "samples_per_second": "{:.1f} samples/s",
+}
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,9 @@ class StageRunner:
             if report.pictures and pictures is not None:
                 pictures[report.step] = report.pictures
             latest.update(report.metrics)
-            notes = [f"{word} {latest[key]:.4g}" for word, key in _SHOWN.items() if key in latest]
-            update(report.progress, ", ".join([f"step {report.step}", *notes]))
+            notes = [form.format(latest[key]) for key, form in _SHOWN.items() if key in latest]
+            notes = [f"step {report.step}", *notes, *["checkpoint"] * report.has_checkpoint]
+            update(report.progress, ", ".join(notes), report.has_checkpoint)
             self.run.log(report, prefix=prefix)
 
         with progress_bar(label) as update:

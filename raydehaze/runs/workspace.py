@@ -1,5 +1,6 @@
 """The groundwork that `train` and `tune` share: storage, data, lease and the MLflow run."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,13 +19,14 @@ from raydehaze.inference.bundle import Bundle
 from raydehaze.loading import load_bundle
 from raydehaze.networks import NETWORKS
 from raydehaze.networks.configs import recipe_for
-from raydehaze.runs.naming import origin_of, storage_of
-from raydehaze.runs.record import FINGERPRINT, RunRecord, code_version
+from raydehaze.progress import console
+from raydehaze.runs.naming import origin_of
+from raydehaze.runs.record import FINGERPRINT, RunRecord, code_version, storage_at
 from raydehaze.runs.training_data import TrainingData
 from raydehaze.storage.lease import lease_run
 from raydehaze.storage.manifest import stored_kind
 from raydehaze.tracking.runs import TrackedRun
-from raydehaze.tracking.store import check_registry, open_client
+from raydehaze.tracking.store import check_registry, open_client, serving_hint
 from raydehaze.training.job import Job
 
 
@@ -44,7 +46,7 @@ class Workspace:
         self.config, self.name = replace(config, run=replace(config.run, name=name)), name
         if config.run.register:
             check_registry()
-        self.storage = storage_of(config)
+        self.storage = storage_at(config.run.storage)
         self.folder = self.storage / kind / self.name
         self._data = TrainingData.find(config.data)
         self.storage.check_writable()
@@ -64,8 +66,8 @@ class Workspace:
         with cluster_scope():
             if needs_cluster:
                 self._check_cluster()
-            data = self._data.prepare(self.storage)
-            with lease_run(self.folder) as lease:
+            with lease_run(self.folder) as lease:  # First, so that `prune` spares the shards.
+                data = self._data.prepare(self.storage)
                 self.record.reload()  # Another driver may have had the run until now.
                 fixed = self._identity | {FINGERPRINT: data.fingerprint}
                 self.record.require_same(fixed, type(self.config))
@@ -77,11 +79,20 @@ class Workspace:
                 run_id, plain = self.record.values.get("run_id"), to_plain(self.config)
                 run = TrackedRun.open(self._client, run_id, self.name, plain, tags, lease.require)
                 with run:
-                    self.record.update(identity=fixed, origin=self._origin, run_id=run.id)
+                    used = [each.folder.uri for each in (*data.pairs, data.photos) if each]
+                    state: dict[str, Any] = {"datasets": used, "sources": self._data.label}
+                    state |= {"finished": False} if needs_cluster else {}
+                    self.record.update(identity=fixed, origin=self._origin, run_id=run.id, **state)
                     start_from = start if self.config.train.init_from else None
                     inputs = {"pretrained": start} if stored_kind(start) else {}
                     job = Job(self.config, data, self.folder, start_from, inputs, lease=lease)
                     yield replace(job, provenance=tags | {"run_id": run.id}), run
+
+    def announce(self, activity: str, verb: str, run: TrackedRun) -> None:
+        command = ["raydehaze", verb, f"run.name={self.name}"]
+        command += [f"run.storage={self.storage}"] * bool(self.config.run.storage)
+        console.print(f"{activity} '{self.name}'. If it stops: {shlex.join(command)}")
+        console.print(f"MLflow: {run.link}{serving_hint()}")
 
     def _check_cluster(self) -> None:
         session.connect()

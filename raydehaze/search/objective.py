@@ -13,6 +13,7 @@ from raydehaze.config.files import nest, overlay
 from raydehaze.config.schema import Config
 from raydehaze.config.space import Dimension, Space, dimensions, walk_space
 from raydehaze.errors import UserError
+from raydehaze.evaluation.catalogue import Metric, metric_named
 from raydehaze.inference.bundle import Bundle, hash_weights
 from raydehaze.loading import load_bundle
 from raydehaze.networks import NETWORKS
@@ -47,14 +48,50 @@ def _like(dimension: Dimension, base: object) -> Dimension:
     return dimension
 
 
-class Objective:
+class Trainer:
     """Each trial trains the base config with its params."""
+
+    def __init__(
+        self, base: Config, checks: int | None = None, metric: Metric | None = None
+    ) -> None:
+        self.base, self._checks, self.metric = base, checks, metric
+        self.values = flatten(to_plain(base)) | targets_in(base)  # The code is read only once.
+        self.sign = metric.sign if metric else 1  # Turns a trial's score into the metric's value.
+
+    def config(self, params: Mapping[str, Any]) -> Config:
+        return build_config(nest(self.values | dict(params)))
+
+    def run_trial(
+        self,
+        job: Job,
+        store: TrialStore,
+        workers: Workers,
+        number: int,
+        run_id: str,
+        params: Mapping[str, Any],
+        track: Tracker,
+    ) -> None:
+        """In the trial's own process. `job` is that of all the trials."""
+        own = replace(job, config=self.config(params), folder=store.folder(number))
+        own = replace(own, provenance=job.provenance | {"run_id": run_id})
+        self._score(replace(own, validations=self._checks, metric=self.metric), workers, track)
+
+    def _score(self, job: Job, workers: Workers, track: Tracker) -> None:
+        if workers.count == 1:
+            fit_alone(job, take_process(workers), track)
+        else:
+            train_on_cluster(job, workers, track)
+
+
+class Objective(Trainer):
+    """The trials' params come from a space."""
 
     is_timed = False
 
     def __init__(self, space: Space, base: Config) -> None:
-        self.space, self.base = space, base
-        self.values = flatten(to_plain(base)) | targets_in(base)  # The code is read only once.
+        named = space.search.metric
+        super().__init__(base, space.search.checks, metric_named(named) if named else None)
+        self.space = space
         self.dimensions = [
             _like(each, self.values.get(each.key)) for each in dimensions(space, type(base))
         ]
@@ -64,7 +101,7 @@ class Objective:
         search = self.space.search
         fixed: dict[str, Any] = {f"the range of {each.key}": repr(each) for each in self.dimensions}
         fixed |= {"the searched keys": list(self.space.ranges), "search.checks": search.checks}
-        return fixed | {"search.model": None}
+        return fixed | {"search.model": None, "search.metric": self.metric and self.metric.identity}
 
     def base_params(self) -> dict[str, Any]:
         chosen = walk_space(self.dimensions, self.values, lambda each: self.values.get(each.key))
@@ -77,9 +114,6 @@ class Objective:
         seed = self.space.search.seed
         return study.propose(self.dimensions, self.values, trials, seed, self.config, self.is_timed)
 
-    def config(self, params: Mapping[str, Any]) -> Config:
-        return build_config(nest(self.values | dict(params)))
-
     def stages(self, storage: Location, folder: Location) -> Stages | None:
         """What any of the trials needs to be done first."""
         spec = NETWORKS[self.base.network]
@@ -88,30 +122,10 @@ class Objective:
     def with_inputs(self, job: Job) -> Job:
         return job
 
-    def run_trial(
-        self,
-        job: Job,
-        workers: Workers,
-        number: int,
-        run_id: str,
-        params: Mapping[str, Any],
-        track: Tracker,
-    ) -> None:
-        """In the trial's own process. `job` is the search's."""
-        folder = TrialStore(job.folder).folder(number)
-        provenance = job.provenance | {"run_id": run_id}
-        own = replace(job, config=self.config(params), folder=folder, provenance=provenance)
-        self._score(replace(own, validations=self.space.search.checks), workers, track)
-
-    def _score(self, job: Job, workers: Workers, track: Tracker) -> None:
-        if workers.count == 1:
-            fit_alone(job, take_process(workers), track)
-        else:
-            train_on_cluster(job, workers, track)
-
-    def result(self, params: Mapping[str, Any], folder: Location) -> Bundle:
-        """The model of the trial with these params and this folder."""
-        return Bundle.load(Checkpoints(folder).best_so_far(), trust_code=True)
+    def result(self, params: Mapping[str, Any], folder: Location) -> Bundle | None:
+        """The model of the trial with these params and this folder, if its weights were kept."""
+        best = Checkpoints(folder).best_at_end()
+        return Bundle.load(best, trust_code=True) if best else None
 
 
 class SamplerObjective(Objective):
@@ -148,7 +162,8 @@ class SamplerObjective(Objective):
         return replace(job, inputs={"model": model})
 
     def _score(self, job: Job, workers: Workers, track: Tracker) -> None:
-        try_sampler(job, take_process(workers), job.folder / _SCORES, track)
+        noise = (job.config.train.seed - self.base.train.seed) % 2**32  # Only a rerun's is not 0.
+        try_sampler(job, take_process(workers), noise, job.folder / _SCORES, track)
 
     def result(self, params: Mapping[str, Any], folder: Location) -> Bundle:
         trained, sampler = self._trained, sampler_of(self.config(params))

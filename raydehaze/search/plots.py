@@ -6,17 +6,23 @@ from collections.abc import Mapping
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from raydehaze.evaluation.catalogue import Metric
 from raydehaze.search.trial import Trial, pareto_front
 
-_SCORE = "Validation score (dB)"
 
-
-def search_plots(trials: list[Trial], importances: Mapping[str, float]) -> dict[str, Figure]:
+def search_plots(
+    trials: list[Trial], importances: Mapping[str, float], metric: Metric | None
+) -> dict[str, Figure]:
     plots = {"progress": _progress(trials)}
     if importances:
         plots["importance"] = _importance(importances)
     if front := pareto_front(trials):
         plots["pareto"] = _pareto(trials, front)
+    title = metric.column["title"] if metric else "score (dB)"
+    for name in plots.keys() - {"importance"}:
+        plots[name].axes[0].set_ylabel(f"Validation {title}")
+        if metric and metric.sign < 0:  # Better stays upward.
+            plots[name].axes[0].yaxis.set_major_formatter(lambda score, _: f"{-score:g}")
     return plots
 
 
@@ -35,7 +41,7 @@ def _progress(trials: list[Trial]) -> Figure:
     if numbers[0] == 0:
         axes.axhline(scores[0], color="C1", linestyle="--", label="Base config")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="Trial", ylabel=_SCORE)
+    axes.set(xlabel="Trial")
     axes.legend()
     return figure
 
@@ -56,6 +62,6 @@ def _pareto(trials: list[Trial], front: list[Trial]) -> Figure:
     for trial in front:
         place = (1000 * (trial.latency or 0), trial.score or 0)
         axes.annotate(str(trial.number), place, (5, 5), textcoords="offset points")
-    axes.set(xlabel="Milliseconds an image", ylabel=_SCORE)
+    axes.set(xlabel="Milliseconds an image")
     axes.legend()
     return figure

@@ -10,13 +10,12 @@ from raydehaze.config.schema import Config
 from raydehaze.data.held_out import validation_pairs
 from raydehaze.diffusion.sampler import Sampler
 from raydehaze.evaluation.harm import pair_scores
-from raydehaze.evaluation.metrics import mean_scores
 from raydehaze.inference.bundle import Bundle
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
 from raydehaze.storage.location import Location
 from raydehaze.training.job import Job, Report, Tracker
-from raydehaze.training.validation import as_metrics
+from raydehaze.training.scores import as_metrics, summarise, with_metric
 
 _load = functools.lru_cache(1)(Bundle.load)
 
@@ -32,16 +31,19 @@ def sampler_of(config: Config) -> Sampler:
     return cast(Sampler, vars(config)["sampler"])
 
 
-def try_sampler(job: Job, device: str, results: Location, track: Tracker) -> None:
+def try_sampler(job: Job, device: str, seed: int, results: Location, track: Tracker) -> None:
     bundle = with_sampler(_load(job.inputs["model"]), sampler_of(job.config))
     train = job.config.train
     dehazer = Dehazer(bundle.model, bundle.working_size, Compute.choose(device, train.precision))
     scores, seconds = [], []
     for read in validation_pairs(job.data, train.validation_images, ("hazy", "clear")):
         images, began = read(), time.perf_counter()
-        output = dehazer(images["hazy"])
+        output = dehazer(images["hazy"], seed=seed)
         seconds.append(time.perf_counter() - began)
-        scores.append(pair_scores(output, images["hazy"], images["clear"]))
-    results.write_json(means := mean_scores(scores))
+        usual = pair_scores(output, images["hazy"], images["clear"])
+        scores.append(with_metric(usual, job.metric, output, images["clear"], device))
+    means, by_pair = summarise(scores, [], job.metric)
+    results.write_json(means)
     # The median leaves out the first image's warm-up.
-    track(Report(0, 1, as_metrics(means) | {"latency": statistics.median(seconds)}))
+    metrics = as_metrics(means) | {"latency": statistics.median(seconds)}
+    track(Report(0, 1, metrics, by_pair=by_pair))

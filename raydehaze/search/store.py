@@ -5,10 +5,12 @@ from dataclasses import asdict
 from raydehaze.search.trial import Trial
 from raydehaze.storage.location import Location
 
+RERUNS, SEEDS = "reruns", "seeds"  # Further stores: in a search's folder, and in a run's.
+
 
 class TrialStore:
-    def __init__(self, search_folder: Location) -> None:
-        self._records, self._weights = search_folder / "trials", search_folder / "weights"
+    def __init__(self, root: Location) -> None:
+        self.root, self._records, self._weights = root, root / "trials", root / "weights"
 
     def load(self) -> list[Trial]:
         names = [file.name for file in self._records.files() if file.name.endswith(".json")]

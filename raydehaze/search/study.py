@@ -13,6 +13,7 @@ from raydehaze.search.trial import Trial
 
 _RANDOM_TRIALS = 6
 _MOST_DRAWS = 200
+_LEAST_FOR_IMPORTANCE, _LEAST_FOR_EACH_KEY = 10, 3  # Trials. Fewer give only noise.
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -58,7 +59,8 @@ def importances(space: list[Dimension], trials: list[Trial]) -> dict[str, float]
     # fANOVA leaves out a key that any trial lacks, so those get one constant value for it.
     filler = {key: value for trial in usable for key, value in trial.params.items()}
     first = [Trial(t.number, filler | t.params, "complete", t.curve[:1]) for t in usable]
-    if len({trial.score for trial in first}) < 3:
+    enough = max(_LEAST_FOR_IMPORTANCE, _LEAST_FOR_EACH_KEY * len(space))
+    if len(first) < enough or len({trial.score for trial in first}) < 3:
         return {}
     evaluator = optuna.importance.FanovaImportanceEvaluator(seed=0)
     study = _study(space, first, None, timed=False)

@@ -1,5 +1,6 @@
 """What a search remembers of each trial."""
 
+import itertools
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -16,16 +17,23 @@ class Trial:
     seconds: float = 0.0  # Spent on its own work.
     error: str | None = None
     run_id: str | None = None
+    by_pair: list[tuple[int, float]] = field(default_factory=list)  # At its best check.
+    steps: int = 0
 
     @property
     def score(self) -> float | None:
         return max((score for _, score in self.curve), default=None)
 
 
-def best_trial(trials: list[Trial]) -> Trial | None:
-    """Among those that ran to their end: a stopped trial's score is from a shorter training."""
+def ranked(trials: list[Trial]) -> list[Trial]:
+    """Those that ran to their end, best first. A stopped trial has had less training."""
     complete = [trial for trial in trials if trial.status == "complete"]
-    return max(complete, key=lambda trial: trial.score or 0, default=None)
+    return sorted(complete, key=lambda trial: -(trial.score or 0))
+
+
+def leaders(trials: list[Trial], most: int) -> list[Trial]:
+    """The best of those that are ahead of the base config."""
+    return list(itertools.takewhile(lambda trial: trial.number, ranked(trials)))[:most]
 
 
 def pareto_front(trials: list[Trial]) -> list[Trial]:

@@ -19,6 +19,11 @@ from raydehaze.storage.location import FileEntry, Location
 
 BEAT_SECONDS, EXPIRY_SECONDS = 4.0, 20.0
 _RELEASE_SECONDS = 3
+_FOLDER = "drivers"
+
+
+class BusyError(UserError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Lease:
 
 @contextmanager
 def lease_run(run: Location) -> Iterator[Lease]:
-    folder = run / "drivers"
+    folder = run / _FOLDER
     turn = _await_vacancy(folder) + 1
     own = folder / f"{turn}-{uuid.uuid4().hex[:8]}"
     own.write(holder := f"process {os.getpid()} on {socket.gethostname()}".encode())
@@ -60,6 +65,12 @@ def lease_run(run: Location) -> Iterator[Lease]:
     finally:
         done.set()
         heart.join(_RELEASE_SECONDS)
+
+
+def is_held(run: Location) -> bool:
+    """By this machine's clock, so that it writes nothing. Only `lease_run` is sure."""
+    held = _latest(run / _FOLDER)[1]
+    return any(time.time() - file.modified_ns / 1e9 < EXPIRY_SECONDS for file in held)
 
 
 def _await_vacancy(folder: Location) -> int:
@@ -97,6 +108,6 @@ def _latest(folder: Location) -> tuple[int, list[FileEntry]]:
 
 
 def _busy(run: Location, holder: str) -> UserError:
-    return UserError(
+    return BusyError(
         f"The run '{run.name}' is in use by {holder}. Stop that one, or choose another run.name."
     )

@@ -19,6 +19,7 @@ from typing import IO, Any
 
 import fsspec
 
+from raydehaze.environment import is_job
 from raydehaze.errors import RunError, UserError, abridge, redact
 from raydehaze.storage import remote
 from raydehaze.storage.listing import Info, find, followed, unless_missing, walk
@@ -327,7 +328,7 @@ def home() -> Location:
 
 def vanishes_with_job(path: Path) -> bool:
     """Whether this is a Ray job, and the path lies in its unpacked files or its pod's own disk."""
-    if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
+    if not is_job():
         return False
     mount = next(folder for folder in (path, *path.parents) if folder.is_mount())
     in_pod = "KUBERNETES_SERVICE_HOST" in os.environ and mount == Path("/")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from raydehaze.evaluation.catalogue import NAMED
 from raydehaze.evaluation.harm import why_useless
-from raydehaze.evaluation.metrics import METRICS
 
 _TEST_SCORES = "\n## Test scores\n"
 _HARMS = {"input_psnr": "the input {:.4g} dB", "unchanged": "clear images kept to {:.3g} dB"}
@@ -20,7 +20,8 @@ clear = model.predict(open("hazy.jpg", "rb").read())  # A PNG file's bytes.
 ```
 
 It also takes a uint8 HxWx3 array, a PIL image, base64, or a list of those, and answers in kind.
-`params` are `strength`, `realtime` and, for a diffusion model, `steps` and `seed`. To serve it:
+`params` are `strength`, `realtime`, `format` (such as `jpeg`) and, for a diffusion model, `steps`
+and `seed`. To serve it:
 
 ```
 mlflow models serve --model-uri {uri}
@@ -62,7 +63,7 @@ def with_test_scores(card: str, records: Iterable[Mapping[str, Any]]) -> str:
 
 
 def _scores(values: Mapping[str, Any]) -> str:
-    known = [f"{name.upper()} {values[name]:.4g}" for name in METRICS if name in values]
+    known = [f"{name.upper()} {values[name]:.4g}" for name in NAMED if name in values]
     known += [form.format(values[name]) for name, form in _HARMS.items() if name in values]
     return ", ".join(known) or "not scored"
 

@@ -1,4 +1,4 @@
-"""Scores in MLflow: a run with the report, and a tag on each model version that was scored."""
+"""Scores in MLflow: a run with the report, one for each row, and a tag on each model version."""
 
 import json
 import tempfile
@@ -8,8 +8,8 @@ from typing import Any
 
 from mlflow import MlflowClient
 
+from raydehaze.errors import abridge, legible
 from raydehaze.evaluation.harm import HARM_SCORES
-from raydehaze.evaluation.metrics import METRICS
 from raydehaze.inference.dehazer import ROUTE_VERSION
 from raydehaze.storage.location import digest
 from raydehaze.tracking.card import with_test_scores
@@ -18,35 +18,63 @@ from raydehaze.tracking.runs import TrackedRun
 from raydehaze.tracking.store import open_client
 
 _TAG = "scores."
-_SCORES = (*METRICS, *HARM_SCORES, "map")
-_SCORES_ON_A_CARD = 10
+_SETTING = ("data", "split", "data_key", "protocol")
+_SCORES_ON_A_CARD, _MOST_IN_A_TITLE = 10, 200
 _EXPERIMENT = "raydehaze-evaluations"
 
 
 def log_evaluation(result: Mapping[str, Any], files: Mapping[str, bytes]) -> str:
-    """The run's id. Each row's `version` names its registered model, if it has one."""
-    client, rows = open_client(), result["results"]
-    setting = {key: result[key] for key in ("data", "split", "data_key", "protocol")}
-    config = setting | {"models": [row["version"] or row["model"] for row in rows]}
-    config["run"] = {"experiment": _EXPERIMENT}
-    with TrackedRun.open(client, None, "evaluation", config, {}) as run:
-        with tempfile.TemporaryDirectory() as scratch:
-            for name, data in files.items():
-                Path(scratch, name).write_bytes(data)
-            client.log_artifacts(run.id, scratch)
-        for row in (row for row in rows if row["version"]):
-            name, version = split_version(row["version"])
-            scores = {key: row[key] for key in _SCORES if row.get(key) is not None}
-            run.log_metrics({f"{name}/v{version}/{key}": scores[key] for key in scores}, 0)
-            record = setting | scores | {"images": row["images"], "seen": len(row["seen"] or [])}
-            key = _TAG + digest([result["data_key"], result["protocol"], ROUTE_VERSION])[:8]
-            client.set_model_version_tag(
-                name, version, key, json.dumps(record | {"run_id": run.id})
+    """The id of the report's run. The rows' runs share their metrics' names, so they sort."""
+    client, sets = open_client(), {each["data"]: each for each in result["sets"]}
+    methods = abridge(dict.fromkeys(row["name"] for row in result["results"]), 4)
+    title = f"Report: {methods} on {abridge(each['name'] for each in sets.values())}"
+    models = list(dict.fromkeys(row["version"] or row["model"] for row in result["results"]))
+    with (
+        _open(client, title, result, {"models": models}) as report,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        for name, data in files.items():
+            Path(scratch, name).write_bytes(data)
+        client.log_artifacts(report.id, scratch)
+    keys = [*(column["name"] for column in result["metrics"]), *HARM_SCORES]
+    for row in result["results"]:
+        setting = sets[row["data"]] | {"protocol": result["protocol"]}
+        scores = {key: row[key] for key in keys if row[key] is not None}
+        details = {"model": row["version"] or row["model"], "method": row["name"]}
+        title = f"{row['label']} on {setting['name']}"
+        with _open(client, title, setting, details | {"report": report.id}) as run:
+            run.log_metrics(scores, 0)
+        if row["version"]:
+            record = {key: setting[key] for key in (*_SETTING, "images")} | scores
+            _note(
+                client,
+                row["version"],
+                record | {"seen": len(row["seen"] or []), "run_id": report.id},
             )
-            card = client.get_model_version(name, version).description or ""
-            records = list(stored_scores(client, row["version"]).values())[-_SCORES_ON_A_CARD:]
-            client.update_model_version(name, version, with_test_scores(card, records))
-    return run.id
+    return report.id
+
+
+def _open(
+    client: MlflowClient, title: str, setting: Mapping[str, Any], details: Mapping[str, Any]
+) -> TrackedRun:
+    config = {key: setting[key] for key in _SETTING} | {
+        **details,
+        "run": {"experiment": _EXPERIMENT},
+    }
+    tags = {"dataset": config["data"], "fingerprint": config["data_key"], "split": config["split"]}
+    return TrackedRun.open(client, None, legible(title)[:_MOST_IN_A_TITLE], config, tags)
+
+
+def _note(client: MlflowClient, model: str, record: dict[str, Any]) -> None:
+    """Scores that only an earlier evaluation of the same images asked for are kept."""
+    name, version = split_version(model)
+    key = _TAG + digest([record["data_key"], record["protocol"], ROUTE_VERSION])[:8]
+    stored = stored_scores(client, model)
+    stored[key] = stored.get(key, {}) | record
+    client.set_model_version_tag(name, version, key, json.dumps(stored[key]))
+    card = client.get_model_version(name, version).description or ""
+    records = list(stored.values())[-_SCORES_ON_A_CARD:]
+    client.update_model_version(name, version, with_test_scores(card, records))
 
 
 def stored_scores(client: MlflowClient, model: str) -> dict[str, dict[str, Any]]:

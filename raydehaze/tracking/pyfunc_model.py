@@ -40,7 +40,8 @@ class DehazingModel(mlflow.pyfunc.PythonModel):
         try:
             dehazer = dehazer.with_strength(options.get("strength", 1))
             with self.one_at_a_time:
-                return answer(model_input, functools.partial(dehazer, steps=steps, seed=seed))
+                dehaze = functools.partial(dehazer, steps=steps, seed=seed)
+                return answer(model_input, dehaze, options.get("format", "png"))
         except UserError as error:
             raise BadRequestError(str(error), INVALID_PARAMETER_VALUE) from None
 

@@ -6,9 +6,10 @@ import shutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import mlflow
 from mlflow import MlflowClient
@@ -20,13 +21,13 @@ from raydehaze.config.code import with_package_renamed
 from raydehaze.config.files import copy_package
 from raydehaze.errors import UserError, suggest
 from raydehaze.evaluation.harm import WORSE_THAN_INPUT, why_useless
-from raydehaze.inference.bundle import Bundle, copy_bundle, read_bundle_manifest
+from raydehaze.inference.bundle import WEIGHTS, Bundle, copy_bundle, read_bundle_manifest
 from raydehaze.storage.location import Location
 from raydehaze.tracking.card import model_card
-from raydehaze.tracking.store import as_global_store, open_client
+from raydehaze.tracking.store import as_global_store, experiment_id, open_client
 
 _BUNDLE = "artifacts/bundle"
-_REJECTED = "-rejected"
+_EXPERIMENT, _REJECTED = "raydehaze-models", "-rejected"
 _MODEL_URI = re.compile(r"models:/(?P<name>[^/@]+)(/(?P<version>\d+|latest)|@(?P<alias>[^/@]+))")
 # Stated, because MLflow's guess pins local builds such as `+cpu` and misses Pillow.
 _REQUIREMENTS = [
@@ -41,16 +42,17 @@ _REQUIREMENTS = [
 ]
 
 
-def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> str:
+def register(client: MlflowClient, run_id: str | None, bundle: Location, name: str) -> str:
     """Register the bundle with the code that runs it, once per run and name.
 
-    A useless model never becomes the `latest` in place of a useful one.
+    Its files are a logged model of their own, so they outlive the run. A useless model never
+    becomes the `latest` in place of a useful one.
     """
-    for version in client.search_model_versions(f"run_id = '{run_id}'"):
+    for version in client.search_model_versions(f"run_id = '{run_id}'") if run_id else ():
         if version.name in (name, name + _REJECTED):
             return f"models:/{version.name}/{version.version}"
     manifest = read_bundle_manifest(bundle)
-    harm = why_useless(manifest["provenance"].get("validation", {}))
+    harm = why_useless(validation := manifest["provenance"].get("validation", {}))
     if harm and _has_a_useful_version(client, name):
         name += _REJECTED
     with tempfile.TemporaryDirectory() as scratch:
@@ -63,6 +65,7 @@ def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> 
                 ParamSpec("seed", "long", 0),
                 ParamSpec("realtime", "boolean", False),
                 ParamSpec("strength", "double", 1.0),
+                ParamSpec("format", "string", "png"),
             ]
         )
         with warnings.catch_warnings(action="ignore"), _importable(code):
@@ -76,15 +79,21 @@ def register(client: MlflowClient, run_id: str, bundle: Location, name: str) -> 
                 + Bundle.load(Location.of(staged), trust_code=True).model.requirements(),
             )
         (model / "README.md").write_text(model_card(f"models:/{name}/latest", manifest), "utf-8")
-        client.log_artifacts(run_id, str(model), "model")
+        experiment, title = experiment_id(client, _EXPERIMENT), name.replace(".", "_")
+        logged = client.create_logged_model(experiment, title, run_id).model_id
+        client.log_model_artifacts(logged, str(model))
+        client.finalize_logged_model(logged, "READY")
     try:
         client.create_registered_model(name)
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    source = f"{client.get_run(run_id).info.artifact_uri}/model"
-    tags = {WORSE_THAN_INPUT: harm} if harm else None
-    version = client.create_model_version(name, source, run_id, tags).version
+    tags = {WORSE_THAN_INPUT: harm} if harm else {}
+    tags |= {"network": manifest["network"], "bytes": str((bundle / WEIGHTS).entry().size)}
+    tags |= {"psnr": f"{validation['psnr']:.4f}"} if "psnr" in validation else {}
+    source = client.get_logged_model(logged).artifact_location
+    with as_global_store():  # With no run, MLflow looks the logged model up there.
+        version = client.create_model_version(name, source, run_id, tags, model_id=logged).version
     uri = f"models:/{name}/{version}"
     client.update_model_version(name, version, model_card(uri, manifest))
     return uri
@@ -116,8 +125,8 @@ def _importable(package: Path) -> Iterator[None]:
 
 
 def _has_a_useful_version(client: MlflowClient, name: str) -> bool:
-    versions = client.search_model_versions(f"name = '{name}'")
-    return any(WORSE_THAN_INPUT not in version.tags for version in versions)
+    found = client.search_model_versions(f"name = '{name}'")
+    return any(WORSE_THAN_INPUT not in version.tags for version in found)
 
 
 def pin(uri: str) -> str:
@@ -144,6 +153,32 @@ def pin(uri: str) -> str:
     return f"models:/{name}/{found.version}"
 
 
+def versions(client: MlflowClient) -> list[dict[str, Any]]:
+    """Of every registered model. A version from an earlier release has no size or score."""
+    aliases = {model.name: model.aliases for model in _all(client.search_registered_models)}
+    return [
+        {
+            "model": f"models:/{each.name}/{each.version}",
+            "state": "worse than input" if WORSE_THAN_INPUT in each.tags else each.status.lower(),
+            "score": float(each.tags["psnr"]) if "psnr" in each.tags else None,
+            "bytes": int(each.tags["bytes"]) if "bytes" in each.tags else None,
+            "aliases": [
+                a for a, v in aliases.get(each.name, {}).items() if str(v) == str(each.version)
+            ],
+            "changed": each.creation_timestamp / 1000,
+        }
+        for each in sorted(
+            _all(client.search_model_versions), key=lambda v: (v.name, int(v.version))
+        )
+    ]
+
+
+def _all(search: Callable[..., Any]) -> Iterator[Any]:
+    yield from (page := search())
+    while page.token:
+        yield from (page := search(page_token=page.token))
+
+
 def split_version(pinned: str) -> tuple[str, str]:
     name, version = pinned.removeprefix("models:/").split("/")
     return name, version
@@ -154,6 +189,9 @@ def download_bundle(uri: str, folder: Path) -> Location:
     source = open_client().get_model_version_download_uri(name, version)
     try:
         with as_global_store():
+            # A server answers a download of missing files with 500, which is retried for minutes.
+            if not mlflow.artifacts.list_artifacts(f"{source}/{_BUNDLE}"):
+                raise OSError(f"{source} is empty. `mlflow gc` may have deleted it with its run.")
             path = mlflow.artifacts.download_artifacts(f"{source}/{_BUNDLE}", dst_path=str(folder))
     except (MlflowException, OSError) as error:
         raise UserError(f"{uri} holds no raydehaze bundle that can be read: {error}") from None

@@ -16,9 +16,11 @@ from raydehaze.config.fields import flatten
 from raydehaze.errors import RunError, redact
 from raydehaze.storage.retry import PATIENCE_SECONDS
 from raydehaze.tracking.buffered import BufferedLogger
-from raydehaze.tracking.store import experiment_id
+from raydehaze.tracking.origin import dataset_inputs, origin_tags
+from raydehaze.tracking.store import experiment_id, run_link
 from raydehaze.training.job import Report
 
+_INHERITED = ("dataset", "fingerprint", "version", "code_hash", "commit")
 _SECONDS_WHEN_FAILING = 10  # A run that is going down does not wait out an outage.
 
 
@@ -27,7 +29,9 @@ class TrackedRun:
 
     def __init__(self, client: MlflowClient, run_id: str, guard: Callable[[], None]) -> None:
         self.client, self.id, self._guard = client, run_id, guard
-        keys = client.get_run(run_id).data.metrics
+        stored = client.get_run(run_id)
+        self.link, keys = run_link(stored.info.experiment_id, run_id), stored.data.metrics
+        self._inherited = {k: v for k, v in stored.data.tags.items() if k in _INHERITED}
         # A resumed run repeats the steps since its checkpoint, and MLflow would keep both.
         self._last_steps = {
             key: max(point.step for point in client.get_metric_history(run_id, key)) for key in keys
@@ -48,9 +52,12 @@ class TrackedRun:
         if run_id is None or not _is_active(client, run_id):
             experiment = experiment_id(client, config["run"]["experiment"])
             text_tags = {key: str(value) for key, value in tags.items()}
+            text_tags |= origin_tags(text_tags)
             run_id = client.create_run(experiment, tags=text_tags, run_name=name).info.run_id
             params = [Param(key, str(value)) for key, value in flatten(config).items()]
             client.log_batch(run_id, params=params)
+            if inputs := dataset_inputs(text_tags):
+                client.log_inputs(run_id, inputs)
             client.log_dict(run_id, dict(config), "config.yaml")
         else:
             client.update_run(run_id, "RUNNING")
@@ -58,7 +65,7 @@ class TrackedRun:
 
     def child(self, run_id: str | None, name: str, config: Mapping[str, Any]) -> Self:
         """A running run beneath this one."""
-        tags = {"mlflow.parentRunId": self.id}
+        tags = self._inherited | {"mlflow.parentRunId": self.id}
         return self.open(self.client, run_id, name, config, tags, self._guard)
 
     def __enter__(self) -> Self:

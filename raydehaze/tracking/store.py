@@ -25,6 +25,8 @@ from raydehaze.storage.location import home, vanishes_with_job
 from raydehaze.storage.remote import http_status
 from raydehaze.storage.retry import is_passing, retry
 
+_LOCAL_UI = "http://127.0.0.1:5000"
+
 
 class _RetryingClient:
     """Repeats any call while the server, or the storage behind it, is away."""
@@ -97,10 +99,38 @@ def ui_command() -> str:
     """The address of the MLflow pages, or the command that serves them."""
     if (uri := redact(tracking_uri())).startswith("http"):
         return uri
+    return _command("ui", "--backend-store-uri", uri)
+
+
+def _command(*arguments: str) -> str:
     program = Path(sys.executable).with_name("mlflow")
-    return shlex.join(
-        [str(program) if program.exists() else "mlflow", "ui", "--backend-store-uri", uri]
-    )
+    return shlex.join([str(program) if program.exists() else "mlflow", *arguments])
+
+
+def run_link(experiment: str, run_id: str) -> str:
+    server = uri if (uri := redact(tracking_uri())).startswith("http") else _LOCAL_UI
+    return f"{server.rstrip('/')}/#/experiments/{experiment}/runs/{run_id}"
+
+
+def serving_hint() -> str:
+    """What a link needs where there is no server."""
+    return "" if tracking_uri().startswith("http") else f" (once you run: {ui_command()})"
+
+
+def has_store() -> bool:
+    return not _is_default() or _database().exists()
+
+
+def _new_client(uri: str, registry: str | None = None) -> MlflowClient:
+    try:
+        return MlflowClient(uri, registry)
+    except MlflowException as error:
+        if "out-of-date database schema" not in error.message:
+            raise
+        raise UserError(
+            f"The MLflow database is not of this MLflow's version, {mlflow.__version__}. If it is "
+            f"older, back it up and run: {_command('db', 'upgrade', redact(uri))}"
+        ) from None
 
 
 def open_client(create: bool = True) -> MlflowClient:
@@ -119,10 +149,10 @@ def open_client(create: bool = True) -> MlflowClient:
             )
         _database().parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{_database()}.lock"):  # Two first uses would collide in migrations.
-            return _RetryingClient(MlflowClient(uri, uri))
+            return _RetryingClient(_new_client(uri, uri))
     try:
         with environment(MLFLOW_HTTP_REQUEST_MAX_RETRIES="1", MLFLOW_HTTP_REQUEST_TIMEOUT="10"):
-            client = MlflowClient(uri)
+            client = _new_client(uri)
             client.search_experiments(max_results=1)
     except MlflowException as error:
         _refuse_if_denied(error)
@@ -141,7 +171,10 @@ def experiment_id(client: MlflowClient, name: str) -> str:
                 raise UserError(f"run.experiment={name!r}: {error.message}") from None
     experiment = client.get_experiment_by_name(name)
     if experiment.lifecycle_stage != "active":
-        raise UserError(f"The MLflow experiment '{name}' was deleted. Set another run.experiment.")
+        raise UserError(
+            f"The MLflow experiment '{name}' was deleted. Restore it with `mlflow experiments "
+            f"restore -x {experiment.experiment_id}`, or give a run another run.experiment."
+        )
     return str(experiment.experiment_id)
 
 

@@ -16,6 +16,7 @@ from raydehaze.inference.bundle import Bundle
 from raydehaze.storage.lease import Lease
 from raydehaze.storage.location import MANIFEST, DamagedError, Location
 from raydehaze.storage.manifest import read_manifest, write_files, write_manifest
+from raydehaze.training.folders import BEST, LATEST
 from raydehaze.training.job import Report
 
 KIND, FORMAT = "checkpoint", 1
@@ -45,7 +46,7 @@ class Checkpoint:
 
 class Checkpoints:
     def __init__(self, run: Location, lease: Lease | None = None) -> None:
-        self._latest, self._best, self._lease = run / "checkpoints", run / "best", lease
+        self._latest, self._best, self._lease = run / LATEST, run / BEST, lease
         self._uploader = ThreadPoolExecutor(1)
         self._uploads: list[Future[None]] = []
         self._unstored_best: dict[int, dict[str, bytes]] = {}
@@ -54,11 +55,12 @@ class Checkpoints:
     def best(self, step: int) -> Location:
         return self._best / _name(step)
 
-    def best_so_far(self) -> Location:
-        return self.best(_read_manifest(self._complete()[-1])["position"]["best_step"])
+    def best_at_end(self) -> Location | None:
+        """Of a run that has finished, also once its checkpoints are pruned."""
+        return next(reversed(_complete(self._best)), None)
 
     def newest(self) -> Location | None:
-        return next(reversed(self._complete()), None)
+        return next(reversed(_complete(self._latest)), None)
 
     def keep_best(self, step: int, bundle: Bundle) -> None:
         """It is stored with the next checkpoint."""
@@ -82,7 +84,7 @@ class Checkpoints:
     def restore(self) -> Checkpoint | None:
         """The newest checkpoint that is whole, if there is one."""
         self.damaged = []
-        for folder in reversed(self._complete()):
+        for folder in reversed(_complete(self._latest)):
             try:
                 return _load(folder)
             except DamagedError:
@@ -113,17 +115,18 @@ class Checkpoints:
         write_manifest(folder, KIND, FORMAT, position=position, crc32=zlib.crc32(state))
         self._prune()
 
-    def _complete(self) -> list[Location]:
-        names = [file.name for file in self._latest.files() if file.name.endswith(MANIFEST)]
-        return [(self._latest / name).parent for name in names]
-
     def _prune(self) -> None:
-        kept = self._complete()[-_KEPT:]
+        kept = _complete(self._latest)[-_KEPT:]
         kept += [self.best(_read_manifest(folder)["position"]["best_step"]) for folder in kept]
         for parent in (self._latest, self._best):
             for name in {file.name.partition("/")[0] for file in parent.files()}:
                 if parent / name not in kept:
                     (parent / name).delete()
+
+
+def _complete(parent: Location) -> list[Location]:
+    names = [file.name for file in parent.files() if file.name.endswith(MANIFEST)]
+    return [(parent / name).parent for name in names]
 
 
 def _name(step: int) -> str:

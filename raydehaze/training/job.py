@@ -6,6 +6,7 @@ from typing import Any
 
 from raydehaze.config.schema import Config
 from raydehaze.data.mixture import Mixture
+from raydehaze.evaluation.catalogue import Metric
 from raydehaze.imaging.files import Pixels
 from raydehaze.storage.lease import Lease
 from raydehaze.storage.location import Location
@@ -22,6 +23,7 @@ class Job:
     minutes: float | None = None  # What earlier stages have left of `train.minutes`.
     validations: int | None = None  # Exactly this many, evenly spread, as a search needs.
     validates_first: bool = False  # The first weights compete too, so training never does harm.
+    metric: Metric | None = None  # What validation goes by, in place of its usual score.
     lease: Lease | None = None
 
     def require_lease(self) -> None:
@@ -36,6 +38,8 @@ class Report:
     metrics: dict[str, float] = field(default_factory=dict)
     pictures: list[Pixels] = field(default_factory=list)
     note: str = ""  # For the user.
+    by_pair: list[tuple[int, float]] = field(default_factory=list)  # Validation's scene and score.
+    has_checkpoint: bool = False
 
     @property
     def validated(self) -> bool:

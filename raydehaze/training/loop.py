@@ -54,7 +54,7 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
     resumed = journal.resume()
     position, resumed_from = resumed or Position(), resumed.step if resumed else None
     if job.validates_first and not resumed:
-        journal.report(Report(0, 0, *validator.keep_best(position)))
+        journal.report(validator.keep_best(position, Report(0, 0)))
         position.first_scores = position.best_scores
 
     progress = progress_of(train, position.step, position.seconds)
@@ -83,15 +83,14 @@ def fit(job: Job, runtime: Runtime, track: Tracker) -> Outcome:
             position.skipped_in_a_row = meter.skipped_in_a_row
             _refuse_divergence(position, finished=progress >= 1)
 
-            scores, pictures = validator.keep_best(position) if validates else ({}, [])
-            runtime.report(
-                report := Report(position.step, progress, scores | metrics, pictures),
-                position.seconds,
-            )
+            saves = validates or stops or journal.checkpoint_due(position.step)
+            report = Report(position.step, progress, metrics, has_checkpoint=saves)
+            report = validator.keep_best(position, report) if validates else report
+            runtime.report(report, position.seconds)
             told_to_stop = journal.report(report)
             if validates and job.validations and runtime.largest(told_to_stop)[0]:
                 break
-            if validates or stops or journal.checkpoint_due(position.step):
+            if saves:
                 journal.checkpoint(position)
 
     best = journal.checkpoints.best(position.best_step)

@@ -17,7 +17,7 @@ from raydehaze.diagnosis import NodeCheck, finding, versions
 from raydehaze.errors import RunError, UserError, suggest
 from raydehaze.networks.configs import load_config
 from raydehaze.results import Checked, Finding
-from raydehaze.runs.naming import storage_of
+from raydehaze.runs.record import storage_at
 from raydehaze.runs.training_data import TrainingData
 from raydehaze.storage.location import Location
 from raydehaze.tracking.store import check_registry, open_client, tracking_uri
@@ -49,7 +49,7 @@ def check(overrides: Mapping[str, Any] | None = None) -> Checked:
 
 
 def _findings(config: Config) -> Iterator[Finding]:
-    storage, files = storage_of(config), list[Location]()
+    storage, files = storage_at(config.run.storage), list[Location]()
 
     def look_at_storage() -> str:
         storage.check_writable()

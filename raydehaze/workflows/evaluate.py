@@ -1,47 +1,48 @@
 """`evaluate`: the scores of several models on the same images, and their report."""
 
 import functools
-import statistics
+import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
-
+from raydehaze.cluster.scope import cluster_scope
 from raydehaze.cluster.spread import spread_models
-from raydehaze.data.dataset import SPLITS, DatasetRef, Pair, open_dataset, read_dataset_manifest
-from raydehaze.data.loading import read_match
-from raydehaze.data.report import orphan_warnings, swap_warnings
-from raydehaze.data.sources import Source
-from raydehaze.errors import UserError, abridge, suggest
+from raydehaze.errors import UserError
 from raydehaze.evaluation import comparison, report
-from raydehaze.evaluation.boxes import Box, average_precisions, read_boxes
-from raydehaze.evaluation.cost import count_macs, count_parameters
+from raydehaze.evaluation.boxes import Box, read_boxes
+from raydehaze.evaluation.catalogue import COLUMNS, metrics_named
 from raydehaze.evaluation.detection import Detector
-from raydehaze.evaluation.harm import why_worse_than_input
-from raydehaze.evaluation.outputs import OutputFolder
+from raydehaze.evaluation.metrics import METRICS
 from raydehaze.evaluation.protocols import Protocol
-from raydehaze.evaluation.scoring import Contender, Item, Scored, Scorer
-from raydehaze.imaging.appearance import find_likeness
-from raydehaze.imaging.files import Pixels
+from raydehaze.evaluation.scoring import Scored, Scorer
+from raydehaze.evaluation.segmentation import Segmenter
 from raydehaze.inference.compute import check_choice
 from raydehaze.inference.portable import PortableModel
-from raydehaze.loading import BUILT_IN, is_registered, load_bundle, pinned
-from raydehaze.results import Evaluated
-from raydehaze.runs.datasets import find_data, sample_files
-from raydehaze.storage.location import MANIFEST, Location, digest, home, vanishes_with_job
+from raydehaze.leaderboard.entries import Entry, groups_of, load_entries, name_models
+from raydehaze.leaderboard.rows import rows_of, warnings_of
+from raydehaze.leaderboard.sets import ImageSet, open_sets, with_figure
+from raydehaze.results import Column, Evaluated, Record
+from raydehaze.runs.datasets import sample_files
+from raydehaze.storage.location import Location, digest, home, vanishes_with_job
+
+type _Truth = dict[str, list[Box]]
 
 
 def evaluate(
-    models: Sequence[str],
-    data: str,
+    models: Sequence[str | Sequence[str]],
+    data: str | Sequence[str],
     *,
     split: str | None = None,
     protocol: str = "rgb",
     names: Sequence[str] = (),
+    data_names: Sequence[str] = (),
+    metrics: Sequence[str] = (),
     out: str | None = None,
+    figure: Sequence[str] = (),
     detector: str | None = None,
-    boxes: str | None = None,
+    boxes: str | Sequence[str] = (),
+    segmenter: str | None = None,
     track: bool = True,
     workers: int | None = None,
     batch_size: int = 2,
@@ -51,174 +52,126 @@ def evaluate(
     precision: str = "auto",
     trust_code: bool = False,
 ) -> Evaluated:
-    """Score the test split if the data has one, and otherwise every image."""
+    """Score each set's test split if it has one, and otherwise every image.
+
+    Models that share a name, or that stand in one list among `models`, are runs of one method.
+    """
     check_choice(device, precision)
-    chosen, location, labels = Protocol.named(protocol), Location.of(data), list(names or models)
-    if len(labels) != len(models) or not models or batch_size < 1:
-        raise UserError(
-            "Give a model or more, a --name for each or none, and a batch of 1 or more."
-        )
-    found = find_data(location)
-    split, items = _select(found, location, split)
-    image_names = [item.name for item in items]
-    versions = [pinned(model) if is_registered(model) else None for model in models]
-    contenders: list[Contender] = [
-        _results_folder(model, image_names, strength)
-        or PortableModel(
-            load_bundle(version or model, trust_code), device, precision, realtime, strength
-        )
-        for model, version in zip(models, versions, strict=True)
-    ]
+    chosen, named = Protocol.named(protocol), name_models(_listed(models), _listed(names))
+    if batch_size < 1:
+        raise UserError(f"--batch-size must be at least 1, not {batch_size}.")
+    sets = open_sets(_listed(data), _listed(data_names), split)
+    sets = with_figure(sets, _listed(figure)) if out or figure else sets
+    portable = functools.partial(
+        PortableModel, device=device, precision=precision, realtime=realtime, strength=strength
+    )
+    entries = load_entries(named, sets, portable, trust_code)
+    if strength != 1 and (folders := [entry.model for entry in entries if not entry.bundle]):
+        raise UserError(f"--strength applies to models, and {folders[0]} holds finished results.")
+    asked = metrics_named(_listed(metrics))
+    extras = [metric for metric in asked if metric.name not in METRICS]
     finder = Detector(detector, device) if detector else None
-    truth = read_boxes(Location.of(boxes or data), image_names) if finder else {}
-    if finder:
-        finder.require_labels(truth)
+    truths = _truths(finder, sets, _listed(boxes))
+    if masker := Segmenter(segmenter, device) if segmenter else None:
+        masker.check()
     if out:
         Location.of(out).check_writable()
 
-    tasks = [items[start : start + batch_size] for start in range(0, len(items), batch_size)]
-    scorer, examples = Scorer(contenders, chosen, finder), report.examples_among(image_names)
-    batches = spread_models(
-        "Scoring", scorer, tasks, len(items), sample_files(found), None, workers, device
-    )
-    images = report.collect(batches, examples)
-    rows = [
-        {"model": model, "name": label, "version": version, "protocol": chosen.name}
-        | _row(images, number, contenders[number], truth)
-        for number, (model, label, version) in enumerate(zip(models, labels, versions, strict=True))
+    scored = []
+    with cluster_scope():
+        for number, each in enumerate(sets):
+            contenders = [entry.contenders[number] for entry in entries]
+            scorer = Scorer(contenders, chosen, extras, finder, masker, device)
+            tasks = [each.items[n : n + batch_size] for n in range(0, len(each.items), batch_size)]
+            needs = len(each.items), sample_files(each.found), None, workers, device
+            batches = spread_models("Scoring", scorer, tasks, *needs)
+            scored.append(report.collect(batches, each.names, groups_of(entries)))
+
+    columns = [*(COLUMNS[name] for name in METRICS), *(metric.column for metric in extras)]
+    columns += [COLUMNS["agreement"]] * bool(masker) + [COLUMNS["map"]] * bool(finder)
+    parts = [
+        _on_one_set(*each, entries, columns, chosen.name, len(sets) > 1)
+        for each in zip(sets, scored, truths, strict=True)
     ]
-    _add_unseen_scores(rows, images)
-    swapped = [image.name for image in images if image.is_swapped]
-    result: Evaluated = {
-        "data": location.uri,
-        "split": split,
-        "data_key": digest(sorted(image.content for image in images)),
+    joined = {key: [item for part in parts for item in part[key]] for key in parts[0]}
+    keys = [each["data_key"] for each in joined["sets"]]
+    settings = {
+        "data": ", ".join(each.location.uri for each in sets),
+        "split": ", ".join(dict.fromkeys(each.split for each in sets)),
+        "data_key": keys[0] if len(keys) == 1 else digest(keys),
         "protocol": chosen.name
         + "+realtime" * realtime
         + f"+strength{strength:g}" * (strength != 1),
         "protocol_description": chosen.description,
-        "masked": sum(image.is_masked for image in images),
+        "masked": sum(each["masked"] for each in joined["sets"]),
         "detector": detector,
-        "results": rows,
-        "comparisons": comparison.compare(images, labels),
-        "warnings": _left_out(found) + swap_warnings(swapped) + _warnings(rows),
+        "segmenter": segmenter,
+        "metrics": columns,
     }
-    files = report.report_files(result, images, examples)
-    key = digest([result["data_key"], result["protocol"], labels, versions])
-    folder = Location.of(out) if out else home() / "evaluations" / key
-    result["out"], result["report"], result["table"] = _save(files, folder)
-    if track and any(versions):
+    result = cast(Evaluated, settings | joined)
+    files = report.report_files(result, scored, groups_of(entries), [m.name for m in asked])
+    key = digest([keys, result["protocol"], [(e.model, e.name, e.version) for e in entries]])
+    result |= _save(files, Location.of(out) if out else home() / "evaluations" / key)
+    if track and any(entry.version for entry in entries):
         from raydehaze.tracking.evaluations import log_evaluation  # MLflow is slow to import.
 
         result["run_id"] = log_evaluation(result, files)
     return result
 
 
-def _select(
-    data: DatasetRef | Source, location: Location, split: str | None
-) -> tuple[str, list[Item]]:
-    if split not in (None, "all", *SPLITS):
-        raise UserError(f"There is no split '{split}'. {suggest(str(split), ['all', *SPLITS])}")
-    if isinstance(data, DatasetRef):
-        pairs = open_dataset(data).pairs
-        found = [(p.split, Item(p.hazy, functools.partial(_read_pair, data, p))) for p in pairs]
-    else:
-        found = [
-            (
-                (match.split or "train") if match.clear else "test",
-                Item(match.hazy, functools.partial(read_match, match, data.files_of([match]))),
-            )
-            for match in data.pairing.matches
-        ]
-    split = split or ("test" if any(part == "test" for part, _ in found) else "all")
-    if not (items := [item for part, item in found if split in ("all", part)]):
-        raise UserError(f"{location} has no {split} pairs. `prepare` makes a validation split.")
-    return split, items
+def _listed(given: Any) -> list[Any]:
+    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else list(given or ())
 
 
-def _read_pair(dataset: DatasetRef, pair: Pair) -> dict[str, Pixels]:
-    return open_dataset(dataset).read(pair, ("hazy", "clear", "mask"))
+def _truths(finder: Detector | None, sets: Sequence[ImageSet], boxes: list[str]) -> list[_Truth]:
+    if boxes and not (finder and len(boxes) == len(sets)):
+        raise UserError("--boxes goes with --detector, once for each --data.")
+    if not finder:
+        return [{} for _ in sets]
+    places = [Location.of(each) for each in boxes] or [each.location for each in sets]
+    truths = [read_boxes(place, each.names) for place, each in zip(places, sets, strict=True)]
+    for truth in truths:
+        finder.require_labels(truth)
+    return truths
 
 
-def _results_folder(model: str, names: list[str], strength: float) -> OutputFolder | None:
-    if model not in BUILT_IN and not is_registered(model):
-        folder = Location.of(model)
-        if not folder.is_file() and not (folder / MANIFEST).is_file() and folder.children():
-            if strength != 1:
-                raise UserError(
-                    f"--strength applies to models, and {model} holds finished results."
-                )
-            return OutputFolder.matching(folder, names)
-    return None
-
-
-def _row(
-    images: list[Scored], number: int, contender: Contender, truth: dict[str, list[Box]]
-) -> dict[str, Any]:
-    row: dict[str, Any] = comparison.summarise(images, number) | {
-        "by_density": comparison.by_density(images, number)
+def _on_one_set(
+    own: ImageSet,
+    images: list[Scored],
+    truth: _Truth,
+    entries: Sequence[Entry],
+    columns: Sequence[Column],
+    protocol: str,
+    is_one_of_many: bool,
+) -> dict[str, list[Any]]:
+    """Its share of each list in the result."""
+    metrics, groups = [column["name"] for column in columns], groups_of(entries)
+    where: Record = {"data": own.location.uri}
+    rows = [
+        row | where | {"protocol": protocol} for row in rows_of(entries, images, metrics, truth)
+    ]
+    described = {
+        "name": own.name,
+        "split": own.split,
+        "data_key": digest(sorted(image.content for image in images)),
+        "images": len(images),
+        "masked": sum(image.is_masked for image in images),
     }
-    row |= dict.fromkeys(("parameters", "macs", "latency", "seen"))
-    if isinstance(contender, PortableModel):
-        bundle = contender.bundle
-        row["latency"] = statistics.median(image.seconds[number] for image in images)
-        row["parameters"] = count_parameters(bundle.model)
-        row["macs"] = count_macs(bundle.model.cpu())["macs"] if row["parameters"] else 0
-        if bundle.scenes is not None:
-            trained_on = np.array(bundle.scenes, np.int64)
-            seen = (i for i in images if find_likeness(i.signature, trained_on) is not None)
-            row["seen"] = [image.name for image in seen]
-    if truth:
-        found = [image.detections[number] for image in images]
-        row["ap"] = average_precisions([truth[image.name] for image in images], found)
-        row["map"] = statistics.mean(row["ap"].values())
-    return row
+    warnings = own.left_out() + warnings_of(rows, images, columns)
+    return {
+        "sets": [where | described],
+        "results": rows,
+        "summary": [comparison.over_seeds([rows[n] for n in g], metrics) for g in groups.values()],
+        "comparisons": [gap | where for gap in comparison.compare(images, groups, metrics)],
+        "warnings": [f"{own.name}: " * is_one_of_many + warning for warning in warnings],
+    }
 
 
-def _add_unseen_scores(rows: list[dict[str, Any]], images: list[Scored]) -> None:
-    """Where some images were trained on, the scores on those that no model was."""
-    seen = {name for row in rows for name in row["seen"] or []}
-    fair = [image for image in images if image.name not in seen]
-    for number, row in enumerate(rows):
-        row["unseen"] = comparison.summarise(fair, number) if seen and fair else None
-
-
-def _left_out(data: DatasetRef | Source) -> list[str]:
-    """A partial download would otherwise give a wrong benchmark mean without a word."""
-    if isinstance(data, Source):
-        return [*orphan_warnings(data.pairing.orphans), *data.notes]
-    manifest = read_dataset_manifest(data.folder)
-    skipped = [f"Skipped: {abridge(manifest['skipped'], 3)}"] if manifest["skipped"] else []
-    return orphan_warnings(manifest["orphans"]) + skipped
-
-
-def _warnings(rows: list[dict[str, Any]]) -> list[str]:
-    lines = [
-        f"{row['name']} was trained on the scenes of {len(seen)} of these images, so its scores "
-        f"are too good: {abridge(seen, 10)}"
-        for row in rows
-        if (seen := row["seen"])
-    ]
-    lines += [
-        f"{row['name']} is worse than its input: {reason}."
-        for row in rows
-        if (reason := why_worse_than_input(row))
-    ]
-    if comparison.winners(rows).get("fade") == []:
-        lines.append("The lowest FADE is also a darker picture. FADE rewards that: judge by eye.")
-    lines += [
-        f"{len(names)} image(s) are too small or too flat for {metric.upper()}, and are left out "
-        f"of its mean: {abridge(names, 3)}"
-        for row in rows
-        for metric, names in row["left_out"].items()
-    ]
-    return list(dict.fromkeys(lines))
-
-
-def _save(files: dict[str, bytes], folder: Location) -> tuple[str | None, ...]:
-    """A job with no lasting folder still has its scores in its log, and in MLflow."""
+def _save(files: dict[str, bytes], folder: Location) -> Any:
+    """Where each file is. A job with no lasting folder still has its log, and MLflow."""
     if folder.is_local and vanishes_with_job(Path(folder.path)):
-        return None, None, None
+        return dict.fromkeys(("out", *report.FILES))
     for name, data in files.items():
         (folder / name).write(data)
-    return folder.uri, (folder / report.PAGE).uri, (folder / report.TABLE).uri
+    places = {key: (folder / n).uri if n in files else None for key, n in report.FILES.items()}
+    return {"out": folder.uri} | places

@@ -1,12 +1,12 @@
 """`promote`: moves a registry alias to a model that has earned it, or back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from raydehaze.errors import UserError, suggest
+from raydehaze.errors import UserError
+from raydehaze.evaluation.catalogue import Metric, metric_named
 from raydehaze.evaluation.harm import WORSE_THAN_INPUT, why_useless
-from raydehaze.evaluation.metrics import LOWER_IS_BETTER, METRICS
 from raydehaze.results import Evaluated, Promoted
 from raydehaze.tracking.aliases import Alias
 from raydehaze.tracking.evaluations import stored_scores
@@ -21,15 +21,14 @@ def promote(
     model: str,
     alias: str = "champion",
     *,
-    data: str | None = None,
+    data: str | Sequence[str] | None = None,
     protocol: str = "rgb",
     metric: str = "psnr",
     rollback: bool = False,
     trust_code: bool = False,
 ) -> Promoted:
     """With `data`, both are scored now. Otherwise every evaluation that they share is compared."""
-    if metric not in METRICS:
-        raise UserError(f"There is no metric '{metric}'. {suggest(metric, METRICS)}")
+    chosen = metric_named(metric)
     if rollback and data:
         raise UserError("--rollback scores nothing, so it takes no --data.")
     is_bare = rollback and not set("/@") & set(model.removeprefix("models:/"))
@@ -41,10 +40,10 @@ def promote(
             raise UserError(f"'{alias}' has no earlier holder on record to go back to.")
         candidate, earned, reason = pin(earlier), True, f"Rolled back from {holder}."
     else:
-        score = (
-            partial(evaluate, data=data, protocol=protocol, trust_code=trust_code) if data else None
+        score = partial(
+            evaluate, data=data or (), protocol=protocol, metrics=[metric], trust_code=trust_code
         )
-        earned, reason = _decide(pointer, candidate, holder, score, metric)
+        earned, reason = _decide(pointer, candidate, holder, score if data else None, chosen)
     if not earned:
         pointer.record(holder, candidate, "refused", reason)
     elif holder != candidate:
@@ -63,7 +62,7 @@ def _decide(
     candidate: str,
     holder: str | None,
     score: Callable[[list[str]], Evaluated] | None,
-    metric: str,
+    metric: Metric,
 ) -> tuple[bool, str]:
     rival = None if holder == candidate else holder
     if score:
@@ -83,12 +82,14 @@ def _decide(
 
 def _fair_scores(result: Evaluated) -> list[list[_Scores]]:
     """Where the holder was trained on some of the images, both are scored on the rest."""
-    rows: list[_Scores] = [
-        row | {"data": result["data"], "seen": len(row["seen"] or [])} for row in result["results"]
-    ]
-    if rows[0]["unseen"] and not rows[0]["seen"]:
-        rows = [row | row["unseen"] | {"seen": 0} for row in rows]
-    return [[{key: value for key, value in row.items() if value is not None} for row in rows]]
+    scored = []
+    for each in result["sets"]:
+        own = (row for row in result["results"] if row["data"] == each["data"])
+        rows: list[_Scores] = [row | {"seen": len(row["seen"] or [])} for row in own]
+        if rows[0]["unseen"] and not rows[0]["seen"]:
+            rows = [row | row["unseen"] | {"seen": 0} for row in rows]
+        scored.append([{k: v for k, v in row.items() if v is not None} for row in rows])
+    return scored
 
 
 def _stored_scores(pointer: Alias, candidate: str, rival: str | None) -> list[list[_Scores]]:
@@ -98,7 +99,8 @@ def _stored_scores(pointer: Alias, candidate: str, rival: str | None) -> list[li
     return [[each[key] for each in stored] for key in keys if key in stored[-1]]
 
 
-def _judge(shared: list[list[_Scores]], metric: str) -> tuple[bool, str]:
+def _judge(shared: list[list[_Scores]], chosen: Metric) -> tuple[bool, str]:
+    metric, sign = chosen.name, chosen.sign
     scored = [(new, old) for new, old in shared if metric in new and metric in old]
     if not scored:
         raise UserError(
@@ -108,7 +110,6 @@ def _judge(shared: list[list[_Scores]], metric: str) -> tuple[bool, str]:
     if not (unseen := [(new, old) for new, old in scored if not new["seen"]]):
         new = scored[0][0]
         return False, f"It was trained on {new['seen']} of the images in {new['data']}."
-    sign = -1 if metric in LOWER_IS_BETTER else 1
 
     def is_as_good(new: _Scores, old: _Scores) -> bool:
         return bool(sign * new[metric] >= sign * old[metric])

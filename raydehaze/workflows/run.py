@@ -11,7 +11,7 @@ from raydehaze.errors import UserError, suggest
 from raydehaze.pipeline.runner import run_stage
 from raydehaze.pipeline.spec import load_pipeline, resolve
 from raydehaze.results import Ran, StageResult
-from raydehaze.storage.location import Location, home
+from raydehaze.runs.record import storage_at
 from raydehaze.storage.receipts import Receipts
 
 
@@ -19,8 +19,7 @@ def run(
     pipeline: str, overrides: Mapping[str, Any] | None = None, *, trust_code: bool = False
 ) -> Ran:
     loaded = load_pipeline(pipeline, overrides or {})
-    storage = (overrides or {}).get("run.storage")
-    folder = (Location.of(storage) if storage else home()) / "pipelines" / loaded.name
+    folder = storage_at((overrides or {}).get("run.storage")) / "pipelines" / loaded.name
     known, stages, failed = dict(loaded.params), list[StageResult](), list[str]()
     with cluster_scope():
         for stage in loaded.stages:

@@ -78,7 +78,7 @@ def test_a_users_own_file_is_searched_and_trained_and_outlived(sandbox, tmp_path
     settings = own_settings(tmp_path) | ON_TWO_NODES | {"train.steps": 8}
     space = {"model.args.width": [8, 16], "loss.extra.smooth.weight": {"low": 0, "high": 1}}
     (tmp_path / "own.yaml").write_text(json.dumps({"base": "custom", "space": space}))
-    search = ["tune", "own.yaml", *typed(settings), "cluster.workers=1", "search.trials=2"]
+    search = ["tune", "own.yaml", *typed(settings | {"cluster.workers": 1}), "search.trials=2"]
     tuned = succeeded(command("submit", "--json", "--", *search, cwd=tmp_path))
     assert tuned["trials"][1]["params"].keys() == space.keys()
     assert [trial["error"] for trial in tuned["trials"]] == [None, None]

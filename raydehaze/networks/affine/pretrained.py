@@ -8,14 +8,15 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from raydehaze.errors import UserError
+from raydehaze.hub import WEIGHTS, download_weights
 from raydehaze.networks.affine.convnext import VARIANTS, Variant
 from raydehaze.storage.location import Location
 
-_CONFIG, _WEIGHTS = "config.json", "model.safetensors"
+_CONFIG = "config.json"
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 _UNTRAINED = Variant(24, (1, 1, 3, 2))
 _OFFLINE_CHOICES = (
-    f"With no network, give model.encoder a folder that holds its {_CONFIG} and {_WEIGHTS}. These "
+    f"With no network, give model.encoder a folder that holds its {_CONFIG} and {WEIGHTS}. These "
     "need no download: train.init_from=starter, model.encoder=null, and the preset sgdn-small."
 )
 
@@ -33,13 +34,17 @@ def variant_of(encoder: str | None) -> Variant:
     if name not in VARIANTS:
         raise UserError(
             f"model.encoder='{encoder}' is not one of timm's {', '.join(VARIANTS)}. Give a name "
-            f"such as timm/convnext_atto.d2_in1k, or a folder with its {_CONFIG} and {_WEIGHTS}."
+            f"such as timm/convnext_atto.d2_in1k, or a folder with its {_CONFIG} and {WEIGHTS}."
         )
     return VARIANTS[name]
 
 
 def encoder_weights(encoder: str) -> dict[str, Tensor]:
-    file = _download(encoder) if _is_on_the_hub(encoder) else Location.of(encoder) / _WEIGHTS
+    file = (
+        Location.of(download_weights(encoder, _OFFLINE_CHOICES))
+        if _is_on_the_hub(encoder)
+        else Location.of(encoder) / WEIGHTS
+    )
     try:
         weights = safetensors.torch.load(file.read())
     except SafetensorError as error:
@@ -54,19 +59,3 @@ def encoder_weights(encoder: str) -> dict[str, Tensor]:
 
 def _is_on_the_hub(encoder: str) -> bool:
     return bool(_HUB_NAME.fullmatch(encoder)) and not Path(encoder).exists()
-
-
-def _download(name: str) -> Location:
-    import huggingface_hub  # Using a trained model does not need it.
-
-    if isinstance(kept := huggingface_hub.try_to_load_from_cache(name, _WEIGHTS), str):
-        return Location.of(kept)
-    try:
-        # One try first: a download would retry for half a minute where there is no network.
-        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(name, _WEIGHTS))
-        return Location.of(huggingface_hub.hf_hub_download(name, _WEIGHTS))
-    except Exception as error:  # The Hub's client has many kinds, with no common base.
-        reason = str(error).strip().partition("\n")[0]
-        raise UserError(
-            f"The encoder '{name}' cannot be downloaded: {reason}\n{_OFFLINE_CHOICES}"
-        ) from None

@@ -1,0 +1,1 @@
+"""What `evaluate` compares, on which images, and its rows."""

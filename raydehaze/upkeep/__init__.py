@@ -1,0 +1,1 @@
+"""What a storage holds, and what of it can go."""
