@@ -37,13 +37,13 @@ test-hosts: setup
 	unshare --map-root-user --net --pid --fork --mount-proc \
 		sh -c 'ip link set lo up && $(BIN)/pytest tests/hosts; exit $$?'
 
-# ARGS=--help lists the options. One row needs `minio` on the PATH.
+# ARGS=--help lists the parts and the options. Some parts need `minio` on the PATH.
 bench: setup
-	$(BIN)/python benchmarks/table.py $(ARGS)
+	PYTHONPATH=infra:tests/hosts:$$PYTHONPATH $(BIN)/python -m benchmarks $(ARGS)
 
 # With the interpreter as it is, so that a bare GPU host needs no Ray or MLflow.
 bench-gpu:
-	PYTHONPATH=.:$$PYTHONPATH python3 benchmarks/gpu.py $(ARGS)
+	python3 -m benchmarks gpu gpu_training $(ARGS)
 
 reference: setup
 	$(BIN)/python -m raydehaze.cli.reference > docs/config-keys.md

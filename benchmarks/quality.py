@@ -1,17 +1,19 @@
-"""What each small preset scores after minutes: on real haze, outdoors, and on clear photos."""
+"""What the models score, and how well `curate` finds planted shifts and objects."""
 
-import argparse
 import statistics
-import sys
 from pathlib import Path
 
-from rows import at_least, at_most
-from timing import fresh_home, verb
+import numpy as np
+from scipy import ndimage
 
 import raydehaze
+from benchmarks.inputs import Options
+from benchmarks.measuring import at_least, at_most, figure, verb
+from raydehaze.config.weather import Weather
 from raydehaze.data.listing import list_images
 from raydehaze.evaluation.harm import unchanged
-from raydehaze.imaging.files import decode
+from raydehaze.imaging.files import Pixels, decode, encode
+from raydehaze.imaging.scattering import Haze, add_haze
 from raydehaze.storage.location import Location
 
 QUICK_MINUTES = 0.85
@@ -23,6 +25,9 @@ TRAININGS = [
     ("harmo-small", True, 15, (18.5, 19, 30)),
 ]
 STARTER_TARGETS = (17.5, 21.5, 32)
+MARGIN, OBJECT = 20, (48, 24)  # About a walker in an 800x600 view.
+
+DAYTIME = Weather((0.4, 1.5), (0.75, 0.95), tint=0.04, distant=1, dusk=0, linear=0, jpeg=0)
 
 
 def psnr_on(model: str, pairs: Path) -> float:
@@ -35,45 +40,68 @@ def unchanged_on(model: str, photos: Path) -> float:
     return statistics.mean(unchanged(dehaze, image) for image in images)
 
 
-def rows(label: str, model: str, pairs: Path, targets: tuple[float, ...]) -> list[bool]:
-    met = [at_least(f"{label}: real haze", psnr_on(model, pairs / "test"), targets[0], " dB")]
+def rows(label: str, model: str, pairs: Path, targets: tuple[float, ...]) -> None:
+    at_least(f"{label}: real haze", psnr_on(model, pairs / "test"), targets[0], " dB")
     if (outdoor := pairs.parent / "outdoor").is_dir():
-        met.append(at_least("Outdoors", psnr_on(model, outdoor), targets[1], " dB"))
+        at_least("Outdoors", psnr_on(model, outdoor), targets[1], " dB")
     if (clear := pairs.parent / "no-haze").is_dir():
-        met.append(at_least("Unchanged", unchanged_on(model, clear), targets[2], " dB"))
-    return met
+        at_least("Unchanged", unchanged_on(model, clear), targets[2], " dB")
 
 
-def main() -> bool:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "pairs", type=Path, help="Has train/ and test/. Beside it: photos/, outdoor/, no-haze/."
-    )
-    parser.add_argument("--minutes", type=float, help="Of each training, in place of its own.")
-    parser.add_argument("--keep", help="A new folder for the long runs' state.")
-    options = parser.parse_args()
-    pairs, photos = options.pairs, options.pairs.parent / "photos"
-    data = f"data.uri={pairs / 'train'}"
-    with fresh_home():
-        met = rows("`starter`", "starter", pairs, STARTER_TARGETS)
-        result, seconds = verb("train", "affine", data, f"train.minutes={QUICK_MINUTES}")
-        score = psnr_on(result["bundle"], pairs / "test")
-    met += [
-        at_least(f"`affine` after {result['steps']} steps", score, 18.6, " dB"),
-        at_most("That whole command, from image files to a registered model", seconds, 90, " s"),
-    ]
-    with fresh_home(options.keep):
-        for preset, with_photos, minutes, targets in TRAININGS:
-            if with_photos and not photos.is_dir():
-                continue
-            settings = [f"train.minutes={options.minutes or minutes}"]
+def starter(options: Options) -> None:
+    rows("`starter`", "starter", options.pairs, STARTER_TARGETS)
+
+
+def presets(options: Options) -> None:
+    data, photos = f"data.uri={options.train}", options.pairs.parent / "photos"
+    result, seconds = verb("train", "affine", data, f"train.minutes={QUICK_MINUTES}")
+    label = f"`affine` after {result['steps']} steps"
+    at_least(label, psnr_on(result["bundle"], options.test), 18.6, " dB")
+    at_most("That whole command, from image files to a registered model", seconds, 90, " s")
+    for preset, with_photos, minutes, targets in TRAININGS:
+        if photos.is_dir() or not with_photos:
+            budget = f"train.minutes={options.minutes or minutes}"
             result, _ = verb(
-                "train", preset, data, *settings, *[f"data.photos={photos}"] * with_photos
+                "train", preset, data, budget, *[f"data.photos={photos}"] * with_photos
             )
             label = f"`{preset}`{' with photos' * with_photos}, {result['steps']:,} steps"
-            met += rows(label, result["bundle"], pairs, targets)
-    return all(met)
+            rows(label, result["bundle"], options.pairs, targets)
 
 
-if __name__ == "__main__":
-    sys.exit(not main())
+def frame(scene: Pixels, shift: tuple[float, float], random: np.random.Generator) -> Pixels:
+    """Shifted, under haze that thickens towards the top, at another exposure."""
+    moved = np.dstack([ndimage.shift(plane, shift, order=1) for plane in scene.transpose(2, 0, 1)])
+    view = (moved[MARGIN:-MARGIN, MARGIN:-MARGIN] * random.uniform(0.85, 1)).astype(np.uint8)
+    depth = np.linspace(1, 0, 8, dtype=np.float32)[:, None]
+    return add_haze(view, Haze.draw(DAYTIME, random), random, depth)
+
+
+def with_object(scene: Pixels, donor: Pixels, random: np.random.Generator) -> Pixels:
+    """A patch of another photo, anywhere, however like its background it may be."""
+    changed, (rows, columns) = scene.copy(), OBJECT
+    top, left = (random.integers(2 * MARGIN, side - 4 * MARGIN - 20) for side in scene.shape[:2])
+    changed[top : top + rows, left : left + columns] = donor[300 : 300 + rows, 300 : 300 + columns]
+    return changed
+
+
+def curation(options: Options) -> None:
+    photos, shifts, root = options.photos(), {}, Location.of(options.scratch) / "frames"
+    for number, scene in enumerate(photos):
+        random, frames = np.random.default_rng(number), {12: scene[MARGIN:-MARGIN, MARGIN:-MARGIN]}
+        for hour in (6, 7, 8, 9):
+            shift = shifts[f"{number}/20240501_{hour:02}00.jpg"] = tuple(random.uniform(-15, 15, 2))
+            seen = with_object(scene, photos[number - hour], random) if hour > 7 else scene
+            frames[hour] = frame(seen, shift, random)
+        for hour, pixels in frames.items():
+            (root / f"{number}/20240501_{hour:02}00.jpg").write(encode(pixels, "a.jpg"))
+    found = raydehaze.curate(root.uri, f"{options.scratch}/out")["frames"]
+    found = [row for row in found if row["frame"] in shifts]
+    for label, hours in (("Still frames", ("06", "07")), ("Frames with an object", ("08", "09"))):
+        kept = [not row["reason"] for row in found if row["frame"][-8:-6] in hours]
+        figure(f"{label} that are kept, of {len(kept)}", sum(kept), "")
+    errors = [
+        np.abs(np.subtract((row["down"], row["right"]), shifts[row["frame"]])).max()
+        for row in found
+        if "down" in row
+    ]
+    at_most(f"The worst of {len(errors)} shifts is off by", max(errors), 1, " pixels")

@@ -1,16 +1,15 @@
-"""200 good and bad requests, from 4 clients at once, to a real `mlflow models serve`."""
+"""Four clients at once against a real `mlflow models serve`: its speed, and every answer."""
 
-import argparse
 import base64
+import contextlib
 import io
 import os
 import socket
-import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,13 @@ import requests
 from PIL import Image
 
 import raydehaze
-from raydehaze.data.listing import list_images
-from raydehaze.imaging.files import Pixels, decode
-from raydehaze.storage.location import Location
+from benchmarks.inputs import Options, read_pairs
+from benchmarks.measuring import (
+    at_least,
+    at_most,
+    seconds_of,
+)
+from raydehaze.imaging.files import Pixels, decode, encode
 from raydehaze.tracking.store import tracking_uri
 
 REQUESTS, CLIENTS = 200, 4
@@ -34,8 +37,8 @@ def text(file: bytes) -> str:
     return base64.b64encode(file).decode()
 
 
-def cases(model: str, folder: Location) -> list[Case]:
-    dehaze, files = raydehaze.load(model), [(folder / f.name).read() for f in list_images(folder)]
+def cases(model: str, files: list[bytes]) -> list[Case]:
+    dehaze = raydehaze.load(model)
     clear = [dehaze(decode(file, "")) for file in files]
     Image.new("1", (10_001, 10_000)).save(huge := io.BytesIO(), "PNG")
     small, options = decode(files[0], "")[:37, :53], {"steps": 1, "seed": 7}
@@ -53,58 +56,60 @@ def cases(model: str, folder: Location) -> list[Case]:
     ]
 
 
-def ask(url: str, case: Case) -> tuple[bool, float]:
+def ask(url: str, case: Case) -> bool:
     _, body, expected = case
     reply = requests.post(f"{url}/invocations", json=body, timeout=120)
-    seconds = reply.elapsed.total_seconds()
     if isinstance(expected, str) or not reply.ok:
-        return reply.status_code == 400 and isinstance(
-            expected, str
-        ) and expected in reply.text, seconds
+        return reply.status_code == 400 and isinstance(expected, str) and expected in reply.text
     answers = [
         decode(base64.b64decode(each), "") if isinstance(each, str) else each
         for each in reply.json()["predictions"]
     ]
-    return len(answers) == len(expected) and all(map(np.array_equal, answers, expected)), seconds
+    return len(answers) == len(expected) and all(map(np.array_equal, answers, expected))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", metavar="models:/NAME/VERSION")
-    parser.add_argument("photos", help="A folder of a few hazy photos.")
-    parser.add_argument("--venv", type=Path, default=Path(sys.prefix), help="The server's.")
-    arguments = parser.parse_args()
-    kinds = cases(arguments.model, Location.of(arguments.photos))
-    mixed = [kinds[n % len(kinds)] for n in np.random.default_rng(0).permutation(REQUESTS)]
+@contextlib.contextmanager
+def served(model: str) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = ["mlflow", "models", "serve", "-m", arguments.model, "-p", str(port)]
+    command = ["mlflow", "models", "serve", "-m", model, "-p", str(port), "--env-manager", "local"]
     environment = os.environ | {"MLFLOW_TRACKING_URI": tracking_uri(), "PYTHONPATH": ""}
-    environment["PATH"] = f"{arguments.venv}/bin:{os.environ['PATH']}"
+    environment["PATH"] = f"{sys.prefix}/bin:{os.environ['PATH']}"
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    server = psutil.Popen([*command, "--env-manager", "local"], env=environment, cwd="/", **quiet)
+    server = psutil.Popen(command, env=environment, cwd="/", **quiet)
     try:
         while server.poll() is None:
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", port)) == 0:
                     break
             time.sleep(0.5)
-        start = time.perf_counter()
-        with ThreadPoolExecutor(CLIENTS) as pool:
-            replies = list(pool.map(ask, [f"http://127.0.0.1:{port}"] * REQUESTS, mixed))
-        print(f"{REQUESTS / (time.perf_counter() - start):.1f} requests a second")
+        yield f"http://127.0.0.1:{port}"
     finally:
         for process in [*server.children(recursive=True), server]:
             process.kill()
-    for kind in dict.fromkeys(case[0] for case in kinds):
-        rights, seconds = zip(
-            *(r for r, case in zip(replies, mixed, strict=True) if case[0] == kind), strict=True
-        )
-        print(
-            f"{kind}: {sum(rights)} of {len(rights)} right, in {statistics.median(seconds):.2f} s"
-        )
-    sys.exit(not all(right for right, _ in replies))
 
 
-if __name__ == "__main__":
-    main()
+def serving(options: Options) -> None:
+    model = raydehaze.register(options.model, "served")["model"]
+    files = [encode(pair["hazy"], "a.jpg") for pair in read_pairs(options.test)]
+    dehaze, many = raydehaze.load(model), [files[n % len(files)] for n in range(REQUESTS)]
+    with served(model) as url, ThreadPoolExecutor(CLIENTS) as pool:
+        kinds = cases(model, files[:3])
+        at_most(
+            "Wrong answers to good and bad requests", sum(not ask(url, c) for c in kinds), 0, ""
+        )
+        for ending in ("jpg", "png"):
+
+            def post(file: bytes, ending: str = ending) -> None:
+                body = {"inputs": [text(file)], "params": {"format": ending}}
+                requests.post(f"{url}/invocations", json=body, timeout=120).raise_for_status()
+
+            def direct(ending: str = ending) -> None:
+                for file in many:
+                    encode(dehaze(decode(file, "")), f"a.{ending}")
+
+            [remote], [local] = (
+                seconds_of(w, 1, 0) for w in (lambda: list(pool.map(post, many)), direct)
+            )
+            rates = f"{REQUESTS / remote:.1f} a second against {REQUESTS / local:.1f} in Python"
+            at_least(f"Served as {ending}: {rates}", 100 * local / remote, 70, "%")

@@ -1,14 +1,29 @@
-"""Seconds for each verb from launch to exit, on a few small images and on many large ones."""
+"""Each verb from launch to exit, on small and large inputs, and each metric against a peer."""
 
-import argparse
+import importlib.util
 import os
 import shutil
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from generated import clear_photos, write_pairs
-from rows import figure
+import numpy as np
 from sandbox import Sandbox
-from timing import fresh_home, verb
+from skimage.color import deltaE_ciede2000, rgb2lab
+from skimage.metrics import structural_similarity
+
+from benchmarks.inputs import Options, read_pairs, write_pairs
+from benchmarks.measuring import (
+    Work,
+    at_least,
+    figure,
+    race,
+    verb,
+)
+from raydehaze.evaluation.ciede2000 import ciede2000
+from raydehaze.evaluation.fade import fade
+from raydehaze.evaluation.metrics import ssim
+from raydehaze.imaging.files import Pixels
 
 SETS = {"8 of 320x240": ((320, 240), 8), "24 of 2400x1600": ((2400, 1600), 24)}
 
@@ -46,21 +61,56 @@ def as_job(model: str, pairs: Path, scratch: Path) -> None:
         timed("`submit -- dehaze`, the small images", "submit", "--", *command)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", help="Pairs, whose clear images the inputs are made from.")
-    photos = clear_photos(parser.parse_args().photos)
-    with fresh_home() as scratch:
-        for number, (name, (size, count)) in enumerate(SETS.items()):
-            model = on_pairs(name, write_pairs(photos, scratch / str(number), size, count, 1))
-        search = f"data.uri={scratch}/0", "search.trials=4", "train.steps=20"
-        bundle = timed("`tune`, 4 trials of 20 steps", "tune", "sgdn-losses", *search)["bundle"]
-        timed("`promote`", "promote", model)
-        timed("`export`", "export", model, "--out", scratch / "model.onnx")
-        timed("`inspect sgdn`", "inspect", "sgdn")
-        timed("`init`", "init", scratch / "project")
-        as_job(bundle, scratch / "0", scratch)
+def verbs(options: Options) -> None:
+    photos, scratch = options.photos(), options.scratch
+    for number, (name, (size, count)) in enumerate(SETS.items()):
+        model = on_pairs(name, write_pairs(photos, scratch / str(number), size, count))
+    small = f"data.uri={scratch}/0", "train.steps=20"
+    timed("`train --seeds 4`, 20 steps", "train", "sgdn-small", *small, "--seeds", 4)
+    search = "tune", "sgdn-losses", *small, "search.trials=4"
+    bundle = timed("`tune`, 4 trials of 20 steps and any reruns", *search)["bundle"]
+    timed("`promote`", "promote", model)
+    timed("`register`", "register", bundle, "--name", "elsewhere")
+    timed("`export`", "export", model, "--out", scratch / "model.onnx")
+    for command in ("inspect sgdn", "list", "list runs", "prune --yes"):
+        timed(f"`{command}`", *command.split())
+    timed("`init`", "init", scratch / "project")
+    as_job(bundle, scratch / "0", scratch)
 
 
-if __name__ == "__main__":
-    main()
+def peer_ssim(hazy: Pixels, clear: Pixels) -> float:
+    settings = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 2}
+    return structural_similarity(hazy, clear, **settings)
+
+
+def own_fade(hazy: Pixels, clear: Pixels) -> float | None:
+    return fade(hazy)
+
+
+def peer_fade(hazy: Pixels, clear: Pixels) -> float:
+    import pyfade
+
+    return pyfade.fade(hazy)
+
+
+def peer_ciede2000(hazy: Pixels, clear: Pixels) -> float:
+    return deltaE_ciede2000(rgb2lab(hazy), rgb2lab(clear)).mean()
+
+
+def over_pairs(metric: Callable[[Pixels, Pixels], float | None], folder: Path) -> Work:
+    pairs = read_pairs(folder)
+    return lambda: [metric(pair["hazy"], pair["clear"]) for pair in pairs]
+
+
+def metrics(options: Options) -> None:
+    """Against scikit-image, and `fade-python` if that is installed."""
+    contests = {"SSIM": (ssim, peer_ssim), "CIEDE2000": (ciede2000, peer_ciede2000)}
+    if importlib.util.find_spec("pyfade"):
+        contests["FADE"] = own_fade, peer_fade
+    for name, both in contests.items():
+        own, peer = (partial(over_pairs, metric, options.test) for metric in both)
+        gaps = np.abs(np.subtract(own()(), peer()()))
+        usage = race({"own": own, "peer": peer}, rounds=1, repeats=1)
+        ours, theirs = (1000 * each.seconds / len(gaps) for each in usage.values())
+        label = f"{name}: {ours:.0f} ms against {theirs:.0f}, within {gaps.max():.0e}"
+        at_least(label, theirs / ours, 2, "x")

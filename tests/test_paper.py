@@ -205,8 +205,11 @@ def test_a_segmenter_puts_masks_and_their_agreement_into_the_report(root):
         mask_decoder_config={"hidden_size": 16, "mlp_dim": 16, "num_attention_heads": 2},
     )
     model = transformers.SamModel(config)
-    for parameter in model.parameters():
-        parameter.data.normal_(0, 0.3)
+    for name, parameter in model.named_parameters():  # So that the masks follow the picture.
+        if parameter.ndim > 1:
+            parameter.data.normal_(0, parameter[0].numel() ** -0.5)
+        elif name.endswith("bias"):
+            parameter.data.zero_()
     model.save_pretrained(sam := f"{root}/sam")
     for scene in range(3):
         write_image(

@@ -174,7 +174,7 @@ def test_the_mlflow_model_answers_each_form_in_kind(tmp_path):
     for wanted, kind in (("JPEG", "JPEG"), ("same", "WEBP")):
         file = model.predict(encode(hazy, "a.webp"), params={"format": wanted})
         assert Image.open(io.BytesIO(file)).format == kind
-    with pytest.raises(MlflowException, match="Did you mean 'jpeg'"):
+    with pytest.raises(MlflowException, match="no format 'jepg'"):
         model.predict(text, params={"format": "jepg"})
 
     with pytest.raises(MlflowException) as refusal:

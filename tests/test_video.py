@@ -6,9 +6,12 @@ import pytest
 import torch
 from helpers import hazed, real_photo
 
+import raydehaze
 from raydehaze.errors import UserError
 from raydehaze.evaluation.metrics import psnr
 from raydehaze.imaging.resize import resize
+from raydehaze.imaging.video.frames import planes_of
+from raydehaze.imaging.video.reading import PRECISE, open_video
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
 from raydehaze.inference.model import Model
@@ -104,11 +107,13 @@ def test_drifting_exposure_adds_no_flicker_and_a_cut_starts_afresh(working_size)
         for n in range(30)
     ]
     flicker = [
-        np.diff([each(frame).mean() for frame in frames]).std() for each in (smoothed, plain)
+        np.diff([each.mean() for each in results]).std()
+        for results in (list(smoothed(frames)), plain(frames))
     ]
     assert flicker[0] < flicker[1] / 5
     assert smoothed.cuts == 0
-    assert psnr(smoothed(SCENES[1]), plain(SCENES[1])) > 60
+    assert psnr(list(smoothed(frames[-3:] + SCENES[1:] * 5))[3], plain(SCENES[1])) > 60
+    assert smoothed.cuts == 1
 
 
 @pytest.mark.parametrize(("start", "duration"), [(0.2, 0.2), ("0:00.2", "0.2s")])
@@ -134,3 +139,40 @@ def test_a_span_that_cannot_be_had_is_named(tmp_path, span, message):
         dehaze("hazy", write_clip(tmp_path / "in.mp4"), str(tmp_path / "out.mp4"), **span)
     with pytest.raises(UserError, match="for a video"):
         dehaze("hazy", str(tmp_path), str(tmp_path / "out"), start=1)
+
+
+@pytest.mark.parametrize(("matrix", "levels", "turns"), [(1, 1, 0), (2, 0, 1), (6, 2, 2)])
+def test_planes_give_the_picture_that_rgb_gives(tmp_path, matrix, levels, turns):
+    picture = hazed(resize(real_photo("coffee.png"), 400, 604), noise=0)
+    with av.open(path := str(tmp_path / "in.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 25, {"crf": "5"}, width=604, height=400)
+        stream.codec_context.colorspace, stream.codec_context.color_range = matrix, levels
+        stream.set_display_rotation(90 * turns)
+        frame = av.VideoFrame.from_ndarray(picture)
+        frame = frame.reformat(format="yuv420p", dst_colorspace=matrix, dst_color_range=levels)
+        container.mux(stream.encode(frame) + stream.encode())
+    with open(path, "rb") as file, open_video(file, "") as video:
+        [frame] = video.frames()
+        planes, rgb = planes_of(frame), video.levels(frame)
+
+    [quick], [plain] = (
+        TemporalDehazer(raydehaze.load(precision="fp32"))([each]) for each in (planes, rgb)
+    )
+
+    plain = av.VideoFrame.from_ndarray(plain).reformat(
+        format="yuv420p", dst_colorspace=matrix, dst_color_range=levels, **PRECISE
+    )
+    samples = np.concatenate([each.ravel() for each in (quick.luma, quick.blue, quick.red)])
+    assert psnr(samples, plain.to_ndarray().ravel()) > 48
+    assert psnr(quick.luma, planes.luma) < 30
+
+
+def test_the_network_sees_every_frame_only_where_the_picture_jumps():
+    seen = []
+    model = Jumpy(None)
+    model.predict = lambda hazy, *_: seen.append(hazy) or hazy
+    dehazer = Dehazer(model, 48, Compute.choose("cpu", "fp32"))
+    assert len(list(TemporalDehazer(dehazer)(SCENES[:1] * 13))) == 13
+    assert len(seen) == 3
+    list(TemporalDehazer(dehazer, threads=2)(np.roll(SCENES[0], 30 * n, 1) for n in range(13)))
+    assert len(seen) == 3 + 13

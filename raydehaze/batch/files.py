@@ -1,7 +1,11 @@
 """Dehazes one image or video, and marks its result as ours."""
 
 import io
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 from raydehaze.cluster.spread import images_at_once
 from raydehaze.extras import import_extra
@@ -11,7 +15,7 @@ from raydehaze.imaging.picture import Levels
 from raydehaze.imaging.resize import side_by_side
 from raydehaze.imaging.span import Span
 from raydehaze.inference.portable import PortableModel
-from raydehaze.inference.temporal import Draft, TemporalDehazer
+from raydehaze.inference.temporal import TemporalDehazer
 from raydehaze.progress import progress_bar
 from raydehaze.storage.location import Location, digest
 from raydehaze.storage.made import mark
@@ -41,28 +45,26 @@ class FileDehazer:
         return digest([self.model.key(), self.compare, self.steps, self.seed, self.strips_metadata])
 
     def image(self, source: Location, folder: Location, name: str) -> Done:
-        hazy = read_picture(source.read(), source.uri)
+        data, notes = self._result(source.read(), source.uri, name)
+        mark(folder, name, io.BytesIO(data)).write(b"")
+        (folder / name).write(data)
+        return Done(notes)
+
+    def _result(self, file: bytes, source: str, name: str) -> tuple[bytes, list[str]]:
+        """Apart, so that no pixels are held while the storage is waited for."""
+        hazy = read_picture(file, source)
         clear = self.model.dehazer(hazy, steps=self.steps, seed=self.seed)
         if self.compare:
             both = (each for each in zip(hazy.frames, clear.frames, strict=True) if each[0].colours)
             clear = plain_picture(*(side_by_side([a.pixels(), b.pixels()]) for a, b in both))
-        data, notes = write_picture(clear.stripped() if self.strips_metadata else clear, name)
-        mark(folder, name, io.BytesIO(data)).write(b"")
-        (folder / name).write(data)
-        return Done(notes)
+        return write_picture(clear.stripped() if self.strips_metadata else clear, name)
 
     def video(self, source: Location, folder: Location, name: str, span: Span) -> Done:
         import_extra("av", "video")
         from raydehaze.imaging.video.reading import open_video
         from raydehaze.imaging.video.writing import Change, transform
 
-        smoothed = TemporalDehazer(self.model.dehazer, self.steps, self.seed)
         notes, frames = list[str](), 0
-
-        def finish(draft: Draft) -> Levels:
-            clear = smoothed.finish(draft)
-            return side_by_side([draft[0], clear]) if self.compare else clear
-
         with (
             source.open() as file,
             open_video(file, source.uri) as clip,
@@ -70,8 +72,27 @@ class FileDehazer:
             progress_bar(f"Dehazing {source.name}") as update,
             images_at_once(self.model.device) as threads,
         ):
-            change = Change(smoothed.begin, finish, threads, span, self.strips_metadata)
+            smoothed = TemporalDehazer(self.model.dehazer, self.steps, self.seed, threads)
+            change = Change(smoothed, smoothed.takes_planes, span, self.strips_metadata)
+            if self.compare:
+                change = replace(change, apply=partial(_compared, smoothed), takes_planes=_never)
             for frames, share in enumerate(transform(clip, path, change, notes), 1):
                 update(share, f"frame {frames}")
             mark(folder, name, path.open("rb")).write(b"")
         return Done(notes, frames, smoothed.cuts)
+
+
+def _compared(dehaze: TemporalDehazer, frames: Iterator[Any]) -> Iterator[Levels]:
+    kept = deque[Any]()  # `itertools.tee` would hold on to dozens more.
+
+    def keep(frame: Any) -> Any:
+        kept.append(frame)
+        return frame
+
+    clear: Any
+    for clear in dehaze(map(keep, frames)):
+        yield side_by_side([kept.popleft(), clear])
+
+
+def _never(height: int, width: int) -> bool:
+    return False

@@ -14,6 +14,8 @@ from raydehaze.pipeline.spec import INPUTS, MODELS, listed, load_pipeline, resol
 
 _NOT_JOBS = ("submit", "init")
 _OTHER_PATHS = ("out", "storage", "run.storage", "search.model")
+# These may also name a preset, or a model on the Hub.
+_PATHS_IF_THERE = ("target", "detector", "segmenter", "depth_model", "depth.model", "model.encoder")
 
 
 def split_arguments(first: str, rest: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
@@ -34,11 +36,14 @@ def check_command(program: Any, command: Sequence[str]) -> tuple[str | None, lis
     given = verbs[verb].make_context(verb, arguments).params
     if verb == "dehaze":
         given |= {"model": given["names"][:-1], "images": given["names"][-1]}
+    if verb == "promote":  # Its model is in the registry, even as a bare name.
+        del given["model"]
     first = next((given[key] for key in ("config", "space", "pipeline") if key in given), "")
     name, overrides = split_arguments(first, given.get("overrides"))
     # This machine may have no way to the cluster's storage.
     settings = check_config(verb, name, overrides) if "://" not in name else []
-    return name or None, [path for each in (given, overrides, *settings) for path in _paths(each)]
+    settings += [given, {} if verb == "run" else overrides]  # A param's name says nothing.
+    return name or None, [path for each in settings for path in _paths(each)]
 
 
 def check_config(verb: str, name: str, overrides: dict[str, Any]) -> list[Mapping[str, Any]]:
@@ -57,7 +62,8 @@ def check_config(verb: str, name: str, overrides: dict[str, Any]) -> list[Mappin
 
 
 def _paths(settings: Mapping[str, Any]) -> list[str]:
-    return [
+    named = (str(settings.get(key) or "") for key in _PATHS_IF_THERE)
+    return list(filter(os.path.isdir, named)) + [
         str(path)
         for key in (*INPUTS, *_OTHER_PATHS)
         for path in listed(settings.get(key))

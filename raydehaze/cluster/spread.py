@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -14,8 +15,10 @@ from raydehaze.cluster.scope import cluster_scope
 from raydehaze.errors import UserError
 from raydehaze.progress import with_progress
 from raydehaze.storage.location import Location
+from raydehaze.storage.waiting import on_a_core
 
 _MOST_THREADS = 8  # Beyond this they wait for the GIL, and processes do better.
+_THREADS_A_CORE_WHEN_FAR = 8
 _FEW_IMAGES, _IMAGES_WORTH_RAY = 8, 1000
 _BYTES_FOR_AN_IMAGE = 5 << 30  # Full HD, whole, through the largest network.
 
@@ -45,7 +48,7 @@ def spread[T, R](
     if _on_cluster() or (is_large and (os.cpu_count() or 1) > _MOST_THREADS):
         results = _on_ray(label, work, tasks, reads, writes, "auto" if wants_gpu else "cpu")
     else:
-        results = _on_threads(work, tasks, threads)
+        results = _on_threads(work, tasks, threads, [*reads, writes])
     return _shown(label, results, len(tasks))
 
 
@@ -72,7 +75,9 @@ def spread_models[T, R](
         yield from _shown(label, results, len(tasks))
     else:
         with images_at_once(device) as threads:
-            yield from _shown(label, _on_threads(work, tasks, threads), len(tasks))
+            yield from _shown(
+                label, _on_threads(work, tasks, threads, [*reads, writes]), len(tasks)
+            )
 
 
 @contextmanager
@@ -112,11 +117,12 @@ def _on_one_thread[T, R](work: Callable[[T], R], task: T) -> R:
 
 
 def _on_threads[T, R](
-    work: Callable[[T], R], tasks: Sequence[T], most: int
+    work: Callable[[T], R], tasks: Sequence[T], most: int, places: Sequence[Location | None]
 ) -> Generator[R, None, None]:
-    pool = ThreadPoolExecutor(min(most, os.cpu_count() or 1))
+    cores, is_far = min(most, os.cpu_count() or 1), any(p and not p.is_local for p in places)
+    pool = ThreadPoolExecutor(cores * (_THREADS_A_CORE_WHEN_FAR if is_far else 1))
     try:
-        yield from pool.map(work, tasks)
+        yield from pool.map(functools.partial(on_a_core, threading.Semaphore(cores), work), tasks)
     finally:
         pool.shutdown(cancel_futures=True)
 

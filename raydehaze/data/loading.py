@@ -20,13 +20,14 @@ _MOST_BORDER = 32
 
 def read_match(match: Match, files: Mapping[str, SourceFile]) -> dict[str, Pixels]:
     """`hazy`, and `clear` and `mask` if it has them."""
-    names = filter(None, (match.hazy, match.clear))
-    hazy, *clear = on_one_scale([read_frame(files[n].location.read(), n) for n in names])
+    # All first, so that no pixels are held while the storage is waited for.
+    data = {n: files[n].location.read() for n in (match.hazy, match.clear, match.mask) if n}
+    hazy, *clear = on_one_scale([read_frame(data[n], n) for n in (match.hazy, match.clear) if n])
     images = {"hazy": hazy.pixels()}
     if clear:
         images["clear"] = align(clear[0].pixels(), images["hazy"], match)
     if match.mask:
-        images["mask"] = decode_mask(files[match.mask].location.read(), images["hazy"], match)
+        images["mask"] = decode_mask(data[match.mask], images["hazy"], match)
     return images
 
 

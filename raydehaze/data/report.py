@@ -25,7 +25,7 @@ _CONCERNS = {
 }
 _MISALIGNED_PIXELS, _MISALIGNED_SHARE = 1.5, 0.002
 _MOST_FLAGGED_PICTURES, _SPREAD_PICTURES, _PICTURE_SIDE = 16, 24, 280
-_BINS = 10
+_BINS, _FAR_READS = 10, 8
 
 _Measures = Mapping[str, Mapping[str, Any]]
 
@@ -121,5 +121,5 @@ def _contact_sheet(
         pictures = [picture_uri(shrink(store.read(name), _PICTURE_SIDE)) for name in names]
         return {"pair": pair, "pictures": pictures, "note": notes.get(pair.hazy)}
 
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(2 if store.is_near(pairs[0].hazy) else _FAR_READS) as pool:
         return list(pool.map(card, shown))

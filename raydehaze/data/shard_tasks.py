@@ -13,6 +13,7 @@ import pyarrow as pa
 from raydehaze.data.dataset import FORMAT
 from raydehaze.data.loading import align, decode_mask, on_one_scale
 from raydehaze.data.pairing import Match
+from raydehaze.data.read_ahead import ReadAhead
 from raydehaze.data.shards import INDEX_SCHEMA, EncodedImage, encode_image, write_shard, write_table
 from raydehaze.data.sources import Source, SourceFile
 from raydehaze.errors import UserError
@@ -24,6 +25,7 @@ from raydehaze.storage.location import Location, digest
 
 SHARDS, RECEIPTS = "shards", "receipts"
 _MOST_SHARD_BYTES = 32 << 20  # Of source files.
+_MOST_PAIRS = 500  # Parquet's writer holds kilobytes for each image, however small.
 _LEAST_SHARDS = 4
 _MEASURES = {
     "hash": pa.string(),  # Of the pixels.
@@ -59,7 +61,7 @@ class ShardResult:
 
 def plan_shards(source: Source, folder: Location) -> Iterator[ShardTask]:
     total = sum(file.size for file in source.files.values())
-    limit = min(_MOST_SHARD_BYTES, total / _LEAST_SHARDS)
+    limit = min(_MOST_SHARD_BYTES, max(1, total / _LEAST_SHARDS))
 
     def scene(match: Match) -> tuple[int, str]:
         # Copies of one clear file have one size, so this order brings them into one task.
@@ -74,7 +76,8 @@ def plan_shards(source: Source, folder: Location) -> Iterator[ShardTask]:
     pending, size, last_size = list[Match](), 0, 0
     ordered = sorted(source.pairing.matches, key=scene)
     for (clear_size, _), group in itertools.groupby(ordered, scene):
-        if pending and size >= limit * (4 if 0 < clear_size == last_size else 1):
+        fullness = max(size / limit, len(pending) / _MOST_PAIRS)
+        if fullness >= (4 if 0 < clear_size == last_size else 1):
             yield task(pending)
             pending, size = [], 0
         pending += (matches := list(group))
@@ -90,6 +93,7 @@ def run_shard(task: ShardTask) -> ShardResult:
             shard.add(match)
         except UserError as error:
             problems.append(str(error))
+            shard.files.skip(match.names)
     rows = write_shard(task.folder, task.shard, list(shard.images.values()))
     receipt = pa.Table.from_pylist([r | shard.measures[r["name"]] for r in rows], _RECEIPT_SCHEMA)
     if not problems:  # Otherwise a rerun tries again: a file may have been locked, not broken.
@@ -112,7 +116,8 @@ class _Picture:
 
 class _Shard:
     def __init__(self, task: ShardTask) -> None:
-        self._files, self._matches = task.files, task.matches
+        self._matches = task.matches
+        self.files = ReadAhead(task.files, (name for match in task.matches for name in match.names))
         self.images: dict[str, EncodedImage] = {}
         self.measures: dict[str, dict[str, Any]] = {}
         self._names_by_hash: dict[str, str] = {}
@@ -121,7 +126,7 @@ class _Shard:
 
     def add(self, match: Match) -> None:
         """All of its files, or none."""
-        frame = read_frame(file := self._read(match.hazy), match.hazy)
+        frame = read_frame(file := self.files.read(match.hazy), match.hazy)
         if match.clear in (None, match.hazy):  # A photo is paired with itself.
             hazy = _Picture.of(file, frame.pixels(), frame)
             clear = hazy if match.clear else None
@@ -129,7 +134,7 @@ class _Shard:
             hazy, clear = self._pair(match, file, frame)
         pixels = hazy.pixels
         if match.mask:
-            self._keep(match.mask, decode_mask(self._read(match.mask), pixels, match), b"")
+            self._keep(match.mask, decode_mask(self.files.read(match.mask), pixels, match), b"")
         if match.depth and match.depth not in self._depth_maps:
             self._add_depth(match.depth)
         if match.clear and clear:
@@ -141,12 +146,9 @@ class _Shard:
         """As it is, to keep its precision. Most training needs none, so a bad one is left out."""
         self._depth_maps.add(name)
         with contextlib.suppress(UserError):
-            decode_map(file := self._read(name), name)
+            decode_map(file := self.files.read(name), name)
             self.images[name] = EncodedImage(name, file, (0, 0, 0), [])
             self.measures[name] = {"hash": hashlib.sha256(file).hexdigest()[:16]}
-
-    def _read(self, name: str) -> bytes:
-        return self._files[name].location.read()
 
     def _pair(self, match: Match, file: bytes, frame: Frame) -> tuple[_Picture, _Picture]:
         name = str(match.clear)
@@ -155,11 +157,11 @@ class _Shard:
             frame, _ = on_one_scale([frame, clear.frame])
             align(clear.pixels, pixels := frame.pixels(), match, may_crop=False)
             return _Picture.of(file, pixels, frame), clear
-        other = read_frame(clear_file := self._read(name), name)
+        other = read_frame(clear_file := self.files.read(name), name)
         if other.is_partly_filled:  # Its range must suit all its hazy images.
             for variant in (each.hazy for each in self._matches if each.clear == name):
                 with contextlib.suppress(UserError):  # That is named in its own turn.
-                    _, other = on_one_scale([read_frame(self._read(variant), variant), other])
+                    _, other = on_one_scale([read_frame(self.files.read(variant), variant), other])
         frame, other = on_one_scale([frame, other])
         aligned = align(whole := other.pixels(), pixels := frame.pixels(), match)
         self._clear = name, _Picture.of(clear_file if aligned is whole else b"", aligned, other)

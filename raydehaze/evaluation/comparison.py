@@ -50,8 +50,9 @@ def winners(rows: Sequence[Mapping[str, Any]], columns: Sequence[Column]) -> dic
     """The rows that are best in each metric. None wins on FADE by being darker."""
     best = {}
     for column in columns if len(rows) > 1 else ():
-        metric = column["name"]
-        if values := {n: row[metric] for n, row in enumerate(rows) if row[metric] is not None}:
+        metric, digits = column["name"], column["decimals"]  # Scores that look equal are a tie.
+        known = ((number, row[metric]) for number, row in enumerate(rows))
+        if values := {number: round(value, digits) for number, value in known if value is not None}:
             top = (min if column["lower_is_better"] else max)(values.values())
             best[metric] = [number for number, value in values.items() if value == top]
     if "fade" in best and rows[0]["psnr"] is None:

@@ -30,13 +30,17 @@ class OwnMetric:
         return functools.partial(self._score, clear=clear, device=Compute.choose(device).device)
 
     def needs_clear(self) -> bool:
+        return sum(self._arguments()) != 1
+
+    def _arguments(self) -> list[bool]:
+        """For each positional one, whether it must be given."""
         function = self._built(torch.device("cpu"))
         try:
-            signature = inspect.signature(getattr(function, "forward", function))
+            found = inspect.signature(getattr(function, "forward", function)).parameters.values()
         except ValueError:  # One of torch's own functions.
-            return True
-        parameters = signature.parameters.values()
-        return sum(each.default is each.empty for each in parameters) != 1
+            return [True, True]
+        positional = (each for each in found if each.kind <= each.POSITIONAL_OR_KEYWORD)
+        return [each.default is each.empty for each in positional] or [True, True]
 
     def lower_is_better(self) -> bool:
         """As it says, or else as it ranks a photo and a hazy copy."""
@@ -59,7 +63,7 @@ class OwnMetric:
     def _score(self, output: Pixels, clear: Pixels | None, device: torch.device) -> float | None:
         """None where it gives no finite number."""
         with _one_at_a_time, torch.no_grad():
-            images = [output, clear] if self.needs_clear() else [output]
+            images = [output, clear][: len(self._arguments())]
             tensors = [to_tensor(each, device).contiguous() for each in images if each is not None]
             with blamed_on(self.target, "must give one number for (output, clear), and fails"):
                 value = float(self._built(device)(*tensors))

@@ -47,7 +47,7 @@ class Table:
                 if name not in hidden and any(cell.mean for cell in cells):
                     sets[each["name"]].append((column, cells))
         runs = sorted({row["runs"] for row in rows} - {1})
-        note = f"Protocol {result['protocol']}. The best mean is in bold."
+        note = f"PSNR and SSIM follow the protocol {result['protocol']}. The best mean is in bold."
         if runs:
             counts = " or ".join(map(str, runs))
             note += f" Values are means and standard deviations over {counts} runs."
@@ -78,7 +78,7 @@ class Table:
         return "\n".join([*lines, "", self.note, ""])
 
     def latex(self) -> str:
-        """A `tabular`, to be input. It uses booktabs where that is loaded, and needs no package."""
+        """A `tabular`, to be input. Its rules are those of booktabs, if that is loaded."""
 
         def text(words: str) -> str:
             # In braces, or a name that starts with [ would be an argument of the line's end.

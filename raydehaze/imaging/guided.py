@@ -5,13 +5,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from raydehaze.imaging.bands import enlarged_bands, load, store
 from raydehaze.imaging.picture import Levels
-from raydehaze.imaging.tensors import box_mean, to_device, to_levels
+from raydehaze.imaging.tensors import box_mean
 
 _RADIUS = 2
 _REGULARISER = 1e-6  # About the variance of rounding to 8 bits: edges under haze are that faint.
-_BAND_PIXELS = 1 << 17  # A band's floats stay in cache, whatever the image's size.
-_GPU_BAND_PIXELS = 1 << 21  # There, each band costs a wait.
 _SUBSAMPLING = 4
 
 
@@ -41,24 +40,18 @@ def fit_correction(small_hazy: Tensor, small_clear: Tensor) -> Tensor:
 
 
 def apply_correction(lines: Tensor, hazy: Levels) -> Levels:
-    """At the image's size, with the lines enlarged bilinearly, band by band."""
-    height, width = hazy.shape[:2]
-    lines = torch.cat([lines[:1] + 1, lines[1:] * 255])  # So that a band is one product, in levels.
-    wide = functional.interpolate(lines, (lines.shape[2], width), mode="bilinear")
-    wide = wide.permute(0, 2, 3, 1).contiguous()
-    last = wide.shape[1] - 1
-    rows = (torch.arange(height, device=wide.device) + 0.5) * (last + 1) / height - 0.5
-    clear = np.empty(hazy.shape, hazy.dtype)
-    band_height = max(1, (_GPU_BAND_PIXELS if lines.is_cuda else _BAND_PIXELS) // width)
-    for top in range(0, height, band_height):
-        band = slice(top, top + band_height)
-        position = rows[band].clamp(0, last)
-        above = position.long()
-        below, share = (above + 1).clamp_max(last), (position - above)[:, None, None]
-        blended = torch.lerp(wide.index_select(1, above), wide.index_select(1, below), share)
-        levels = to_device(hazy[band], wide.device).float()
-        clear[band] = to_levels(blended[1].addcmul_(blended[0], levels), hazy)
+    """At the image's size, with the lines enlarged bilinearly."""
+    clear, rounding = np.empty(hazy.shape, hazy.dtype), 0.5 * (hazy.dtype == np.uint8)
+    maps = in_levels(lines, rounding).permute(0, 2, 3, 1)
+    for band, (slope, offset) in enlarged_bands(maps, *hazy.shape[:2]):
+        levels = load(hazy[band], lines.device).flatten(1)
+        store(offset.addcmul_(slope, levels).clamp_(0, 255), clear[band])
     return clear
+
+
+def in_levels(lines: Tensor, shift: float = 0) -> Tensor:
+    """The lines that give the result itself from 0 to 255, so that it is one product."""
+    return torch.cat([lines[:1] + 1, lines[1:] * 255 + shift])
 
 
 def corrected_whole(lines: Tensor, hazy: Tensor) -> Tensor:

@@ -98,14 +98,16 @@ class Frame:
         """With the same change to its colours, at their own depth. All else stays as it is."""
         if not self.colours:
             return self
-        seen, empty = self._levels(), self.is_empty()
+        seen = self._levels()
+        is_bare = self.samples.shape[2] == self.colours and self.no_data is None
+        if is_bare and seen.dtype == np.uint8:
+            result = change(np.ascontiguousarray(_as_rgb(seen)))
+            return replace(self, samples=result[..., : self.colours])
+        empty = self.is_empty()
         if has_holes := empty.any():  # They would look like deep shadow, or like thick haze.
             seen = seen.copy()
             seen[empty] = 0 if empty.all() else seen[~empty].mean(0, np.float64)
         result = change(np.ascontiguousarray(_as_rgb(seen)))[..., : self.colours]
-        is_bare = self.samples.shape[2] == self.colours and self.no_data is None
-        if is_bare and seen.dtype == np.uint8:
-            return replace(self, samples=result)
         samples, rows = self.samples.copy(), max(1, _BAND_PIXELS // seen.shape[1])
         for band in (slice(top, top + rows) for top in range(0, len(seen), rows)):
             samples[band, :, : self.colours] = self._moved(band, seen[band], result[band])

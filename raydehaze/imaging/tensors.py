@@ -1,5 +1,6 @@
 """Between uint8 images and the float tensors that networks take."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from raydehaze.imaging.picture import Levels, Pixels
+from raydehaze.imaging.resize import resize
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -25,6 +27,20 @@ def to_device(values: NDArray[Any], device: torch.device | str) -> Tensor:
 def to_tensor(pixels: Pixels, device: torch.device | str = "cpu") -> Tensor:
     """HxWxC or NxHxWxC to channels-last NxCxHxW in [0, 1]."""
     return to_device(np.array(pixels, copy=None, ndmin=4), device).permute(0, 3, 1, 2) / 255
+
+
+def shrunk(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    """`resize` of three or four channels, to within a rare level and ten times sooner."""
+    if pixels.dtype != np.uint8 or pixels.shape[:2] == size:
+        return resize(pixels, *size)
+    image = shared(pixels).permute(2, 0, 1)[None]
+    small = functional.interpolate(image, size, mode="bilinear", antialias=True)
+    return small[0].permute(1, 2, 0).numpy()
+
+
+def shared(values: NDArray[Any]) -> Tensor:
+    """Contiguous, and to be read only. `from_numpy` would warn of a read-only array."""
+    return torch.from_dlpack(values.ravel()).view(values.shape)
 
 
 def quantise(image: Tensor, like: Levels | None = None) -> Pixels:
@@ -61,12 +77,17 @@ def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
 def box_mean(images: Tensor, radius: int) -> Tensor:
     """The mean of each pixel's square neighbourhood, as far as it lies inside the image."""
     size = 2 * radius + 1
-    # Pooling is vectorised over channels only, so the batch goes there too.
-    shape = images.shape
-    images, planes = images.flatten(0, 1)[None], shape[0] * shape[1]
-    if images.is_cpu and not torch.jit.is_tracing() and planes > 4 and planes % 8:
-        images = functional.pad(images, [0, 0, 0, 0, 0, -planes % 8])  # A part vector is slow.
-    images = images.contiguous(memory_format=torch.channels_last)
+    if images.is_cpu and not torch.jit.is_tracing():  # Its pooling is several times slower.
+        return _box_sum(images, radius).div_(_box_sum(torch.ones_like(images[:1, :1]), radius))
     rows = functional.avg_pool2d(images, (size, 1), 1, (radius, 0), count_include_pad=False)
-    means = functional.avg_pool2d(rows, (1, size), 1, (0, radius), count_include_pad=False)
-    return means[:, :planes].reshape(shape)
+    return functional.avg_pool2d(rows, (1, size), 1, (0, radius), count_include_pad=False)
+
+
+def _box_sum(images: Tensor, radius: int) -> Tensor:
+    sums = functional.pad(images, [radius] * 4)
+    for axis in (2, 3):
+        first, second, *rest = (
+            sums.narrow(axis, n, images.shape[axis]) for n in range(2 * radius + 1)
+        )
+        sums = functools.reduce(Tensor.add_, rest, first + second)
+    return sums

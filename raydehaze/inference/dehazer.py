@@ -17,8 +17,7 @@ from raydehaze.imaging.files import read_picture
 from raydehaze.imaging.formats import pillow
 from raydehaze.imaging.guided import apply_correction, fit_correction
 from raydehaze.imaging.picture import Levels, Picture, check_size
-from raydehaze.imaging.resize import resize
-from raydehaze.imaging.tensors import pad_to_multiple, quantise, to_tensor
+from raydehaze.imaging.tensors import pad_to_multiple, quantise, shrunk, to_tensor
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.memory import reusing_freed_memory
 from raydehaze.inference.model import Model
@@ -90,7 +89,7 @@ class Dehazer:
             return pillow.image_of(pillow.frame_of(hazy).changed(restore), pillow.metadata_of(hazy))
         if isinstance(hazy, Tensor):
             check_tensor(hazy)
-            batch, seen = hazy if hazy.ndim == 4 else hazy[None], self._seen(*hazy.shape[-2:])
+            batch, seen = hazy if hazy.ndim == 4 else hazy[None], self.seen(*hazy.shape[-2:])
             return dehaze_batch(batch, seen, estimate, self.compute.device).view(hazy.shape)
         if isinstance(hazy, np.ndarray) and hazy.ndim == 4 and len(hazy):
             return np.stack(dehaze(list(hazy)))
@@ -111,12 +110,12 @@ class Dehazer:
         scale = torch.where(is_vast, (SHRUNKEN_PIXELS / area).sqrt(), scale)
         return (size * scale).round().clamp_min(1).long()
 
-    def _seen(self, height: int, width: int) -> tuple[int, int]:
+    def seen(self, height: int, width: int) -> tuple[int, int]:
         return tuple(self.seen_size(torch.tensor([height, width])).tolist())
 
     def shrink(self, pixels: Levels) -> Tensor:
         """The image as the network sees it: 1xCxHxW in [0, 1], on its device."""
-        return to_tensor(resize(pixels, *self._seen(*pixels.shape[:2])), self.compute.device)
+        return to_tensor(shrunk(pixels, self.seen(*pixels.shape[:2])), self.compute.device)
 
     def estimate(self, images: Tensor, steps: int | None = None, seed: int = 0) -> Tensor:
         """The clear images, in [0, 1] and at this strength."""

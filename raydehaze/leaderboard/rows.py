@@ -83,4 +83,6 @@ def warnings_of(
         ]
         if name not in METRICS and rows[0][name] is None and name not in rows[0]["left_out"]:
             lines.append(f"{title} needs clear images, and these have none.")
+        elif name not in METRICS and any(image.is_masked for image in images):
+            lines.append(f"{title} is taken over whole images. Only PSNR and SSIM follow masks.")
     return list(dict.fromkeys(lines))

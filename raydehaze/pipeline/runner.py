@@ -32,7 +32,9 @@ def run_stage(pipeline: str, stage: Stage, receipts: Receipts, trust_code: bool)
     if stage.verb == "train":
         config = load_config(arguments["config"], arguments["overrides"])
         settings, inputs = identity(config) | to_plain(config.run), flatten(to_plain(config))
-        settings["seeds"] = arguments["seeds"] = arguments["seeds"] or 1
+        settings["seeds"] = arguments["seeds"] = (
+            1 if arguments["seeds"] is None else arguments["seeds"]
+        )
     stamps = _stamps(inputs, INPUTS) + _code_of(arguments.get("metrics", ()))
     key = digest([stage.name, stage.verb, settings, stamps, tracking_uri()])
     done = receipts.find(key)

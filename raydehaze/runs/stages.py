@@ -64,4 +64,4 @@ class StageRunner:
         return with_progress(label, run_tasks(label, work, tasks, device == "cuda"), len(tasks))
 
     def log(self, prefix: str, metrics: dict[str, float], pictures: list[Pixels]) -> None:
-        self.run.log(Report(0, 1, metrics, pictures), prefix=prefix)
+        self.run.log(Report(0, 1, metrics, pictures=pictures), prefix=prefix)

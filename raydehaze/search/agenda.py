@@ -19,6 +19,9 @@ class Agenda(Protocol):
     @property
     def search(self) -> SearchConfig: ...
 
+    def is_unfinished(self, trial: Trial) -> bool:
+        """Whether a stored trial is to be taken up again."""
+
     def next_params(self, trials: list[Trial], seconds: float) -> dict[str, Any] | None:
         """None once nothing is left to start."""
 
@@ -33,8 +36,7 @@ def is_spent(search: SearchConfig, seconds: float) -> bool:
 
 def has_work(agenda: Agenda, seconds: float = 0) -> bool:
     trials = agenda.store.load()
-    is_interrupted = any(trial.status == "running" for trial in trials)
-    return is_interrupted or agenda.next_params(trials, seconds) is not None
+    return any(map(agenda.is_unfinished, trials)) or agenda.next_params(trials, seconds) is not None
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class Exploration:
     @property
     def search(self) -> SearchConfig:
         return self.objective.space.search
+
+    def is_unfinished(self, trial: Trial) -> bool:
+        return trial.status == "running"
 
     def next_params(self, trials: list[Trial], seconds: float) -> dict[str, Any] | None:
         if len(trials) >= self.search.trials or (trials and is_spent(self.search, seconds)):
@@ -71,13 +76,16 @@ class Repetition:
     def search(self) -> SearchConfig:
         return replace(self.settings, trials=len(self.wanted), minutes=None, early_stopping=False)
 
+    def is_unfinished(self, trial: Trial) -> bool:
+        """A failure may have been a lost node's, so each command tries once more."""
+        return trial.status != "complete" and trial.params in self.wanted.values()
+
     def next_params(self, trials: list[Trial], seconds: float) -> dict[str, Any] | None:
         done = [trial.params for trial in trials]
         return next((params for params in self.wanted.values() if params not in done), None)
 
     def name(self, trial: Trial) -> str:
-        names = (name for name, params in self.wanted.items() if params == trial.params)
-        return next(names, f"rerun-{trial.number}")
+        return next(name for name, params in self.wanted.items() if params == trial.params)
 
     def keeps_weights(self, trial: Trial, trials: list[Trial]) -> bool:
         return self.keeps(trial)

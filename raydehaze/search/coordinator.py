@@ -55,7 +55,7 @@ class Coordinator:
         self._record, self._parent, self._show = record, parent, show
         self._search, self._store = agenda.search, agenda.store
         self.trials = self._store.load()
-        self._interrupted = [trial for trial in self.trials if trial.status == "running"]
+        self._interrupted = list(filter(agenda.is_unfinished, self.trials))
         self._open: dict[int, TrackedRun] = {}
         self._origin = time.monotonic() - (record.values.get("seconds", 0) if record else 0)
 
@@ -68,6 +68,7 @@ class Coordinator:
     def next_trial(self) -> Trial | None:
         if self._interrupted:
             trial = self._interrupted.pop(0)
+            trial.status, trial.error = "running", None
         elif (params := self._agenda.next_params(self.trials, self._seconds())) is None:
             return None
         else:

@@ -30,16 +30,11 @@ class Seeds:
         return Repetition(TrialStore(self.folder / SEEDS), SearchConfig(), wanted)
 
     def are_trained(self) -> bool:
-        trials = (agenda := self._agenda()).store.load()
-        return not has_work(agenda) and all(trial.status == "complete" for trial in trials)
+        return not has_work(self._agenda())
 
     def train(self, job: Job, run: TrackedRun) -> list[Record]:
         """Each seed's result. If one fails there is none, or their mean would hide it."""
         store = (agenda := self._agenda()).store
-        for trial in store.load():
-            if trial.status == "failed":
-                trial.status = "running"
-                store.save(trial)
         trials = run_trials("Training", agenda, Trainer(self.config), job, run)[: self.count]
         for trial in trials:
             if trial.status != "complete":

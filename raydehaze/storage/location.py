@@ -142,7 +142,9 @@ class Location:
         return digest([file for file in self.files() if not is_hidden(file.name)])
 
     def read(self) -> bytes:
-        return bytes(self._do(lambda fs: fs.cat_file(self.path)))
+        # Otherwise s3fs first asks for the size, to see whether to read it in parts.
+        options = {"max_concurrency": 1} if self.scheme == "s3" else {}
+        return bytes(self._do(lambda fs: fs.cat_file(self.path, **options)))
 
     def read_range(self, offset: int, length: int) -> bytes:
         if self.scheme == "s3":
@@ -227,7 +229,7 @@ class Location:
         try:
             yield marker
         finally:
-            marker.delete()
+            marker._do(lambda fs: fs.rm_file(marker.path))
 
     def _info(self) -> Info:
         """Empty if nothing is there."""

@@ -12,6 +12,7 @@ import fsspec
 
 from raydehaze.extras import import_extra
 from raydehaze.storage.retry import causes, is_passing, retry
+from raydehaze.storage.waiting import REQUESTS_AT_ONCE, waiting
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,16 @@ _UNTRUSTED = "SSLCertVerificationError"
 _servers_that_work: set[tuple[str, str | None]] = set()
 
 
+_connecting = threading.Lock()
+
+
 def _server(scheme: str) -> tuple[str, str | None]:
     return scheme, os.environ.get(STORES[scheme].address)
 
 
 def filesystem(scheme: str) -> Any:
-    return _filesystem(*_server(scheme))
+    with _connecting:
+        return _filesystem(*_server(scheme))
 
 
 @functools.cache
@@ -55,6 +60,7 @@ def _filesystem(scheme: str, address: str | None) -> Any:
 
     # `retry` waits out an outage, so the client's own retries would only delay a clear error.
     settings = {"connect_timeout": 3, "retries": {"total_max_attempts": 1}}
+    settings["max_pool_connections"] = 2 * REQUESTS_AT_ONCE
     settings["signature_version"] = "s3v4"  # Signed URLs would otherwise use one that is retired.
     is_public = botocore.session.get_session().get_credentials() is None
     if region := os.environ.get("AWS_REGION"):  # botocore reads only AWS_DEFAULT_REGION.
@@ -75,7 +81,8 @@ def call[T](scheme: str, operation: Callable[[], T]) -> T:
         return is_known and (_is_silence(error) or is_passing(http_status(error)))
 
     try:
-        result = retry(operation, STORES[scheme].name, may_pass)
+        with waiting():
+            result = retry(operation, STORES[scheme].name, may_pass)
     except PermissionError:
         _filesystem.cache_clear()  # So that credentials which are set later are found.
         raise

@@ -13,6 +13,8 @@ from typing import Any
 
 import urllib3
 
+from raydehaze.storage.waiting import REQUESTS_AT_ONCE
+
 _SECONDS = 300  # That one URL is used for.
 
 
@@ -30,7 +32,9 @@ def _signed(fs: Any, path: str, period: float) -> _SignedFile:
 @functools.cache
 def _pool(authority: str | None) -> urllib3.PoolManager:
     timeout = urllib3.Timeout(connect=3, read=15)
-    return urllib3.PoolManager(maxsize=16, ca_certs=authority, retries=False, timeout=timeout)
+    return urllib3.PoolManager(
+        maxsize=REQUESTS_AT_ONCE, ca_certs=authority, retries=False, timeout=timeout
+    )
 
 
 def read_range(fs: Any, path: str, start: int, end: int) -> bytes:

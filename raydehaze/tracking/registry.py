@@ -34,7 +34,7 @@ _REQUIREMENTS = [
     "fsspec>=2024",
     "imagecodecs>=2027.1",
     "mlflow>=3.19,<4",
-    "numpy>=2",
+    "numpy>=2.3",
     "pillow>=13",
     "safetensors>=0.6",
     "tifffile>=2027.1",
@@ -159,7 +159,7 @@ def versions(client: MlflowClient) -> list[dict[str, Any]]:
     return [
         {
             "model": f"models:/{each.name}/{each.version}",
-            "state": "worse than input" if WORSE_THAN_INPUT in each.tags else each.status.lower(),
+            "state": _state(each),
             "score": float(each.tags["psnr"]) if "psnr" in each.tags else None,
             "bytes": int(each.tags["bytes"]) if "bytes" in each.tags else None,
             "aliases": [
@@ -171,6 +171,13 @@ def versions(client: MlflowClient) -> list[dict[str, Any]]:
             _all(client.search_model_versions), key=lambda v: (v.name, int(v.version))
         )
     ]
+
+
+def _state(version: Any) -> str:
+    if WORSE_THAN_INPUT in version.tags:
+        return "worse than input"
+    is_in_its_run = bool(version.run_id) and version.run_id in version.source
+    return "stored in its run" if is_in_its_run else str(version.status).lower()
 
 
 def _all(search: Callable[..., Any]) -> Iterator[Any]:

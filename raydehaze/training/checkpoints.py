@@ -110,7 +110,7 @@ class Checkpoints:
             write_files(self.best(step), files)
         best.clear()
         folder = self._latest / _name(position["step"])
-        points = [(report.step, report.progress, report.metrics) for report in curves]
+        points = [(each.step, each.progress, each.metrics, each.by_pair) for each in curves]
         write_files(folder, {_STATE: state, _CURVES: json.dumps(points).encode()})
         write_manifest(folder, KIND, FORMAT, position=position, crc32=zlib.crc32(state))
         self._prune()

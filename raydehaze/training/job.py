@@ -36,9 +36,9 @@ class Report:
     step: int
     progress: float  # From 0 to 1.
     metrics: dict[str, float] = field(default_factory=dict)
+    by_pair: list[tuple[int, float]] = field(default_factory=list)  # Validation's scene and score.
     pictures: list[Pixels] = field(default_factory=list)
     note: str = ""  # For the user.
-    by_pair: list[tuple[int, float]] = field(default_factory=list)  # Validation's scene and score.
     has_checkpoint: bool = False
 
     @property

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from dataclasses import replace
 
 from raydehaze.training.checkpoints import Checkpoints, Position
 from raydehaze.training.job import Job, Report, Tracker
@@ -35,7 +36,7 @@ class Journal:
     def report(self, report: Report) -> bool:
         """Whether the tracker asks the run to stop."""
         if report.metrics:
-            self._curves.append(Report(report.step, report.progress, report.metrics))
+            self._curves.append(replace(report, pictures=[], has_checkpoint=False))
         return self._leads and bool(self._track(report))
 
     def checkpoint_due(self, step: int) -> bool:

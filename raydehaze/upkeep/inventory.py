@@ -1,5 +1,6 @@
 """The runs and searches in a storage."""
 
+import statistics
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
@@ -9,9 +10,8 @@ from raydehaze.runs.record import RECORD, RunRecord
 from raydehaze.search.store import RERUNS, SEEDS, TrialStore
 from raydehaze.storage.lease import is_held
 from raydehaze.storage.location import MANIFEST, DamagedError, FileEntry, Location
+from raydehaze.storage.waiting import REQUESTS_AT_ONCE
 from raydehaze.training.folders import LATEST
-
-_REQUESTS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,12 @@ class StoredRun:
 
     def describe(self) -> Record:
         trials = TrialStore(self.folder).load()
+        seeds = TrialStore(self.folder / SEEDS).load()
         steps, score = self._reached()
         scores = [trial.score for trial in trials if trial.status == "complete" and trial.score]
+        if seeds:
+            steps = min(each.steps for each in seeds)
+            score = statistics.mean(each.score or 0 for each in seeds) if steps else None
         if scores:  # A metric for which less is better is stored negated.
             score = self.values.get("sign", 1) * max(scores)
         return {
@@ -69,6 +73,6 @@ class StoredRun:
 
 def stored_runs(parent: Location) -> list[StoredRun]:
     folders = [parent / entry.name for entry in sorted(parent.children()) if entry.size < 0]
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         runs = list(pool.map(StoredRun.at, folders))
     return [r for r in runs if r.state == "running" or any(f.name == RECORD for f in r.files)]

@@ -1,11 +1,13 @@
 """Finds what no run needs any more: checkpoints of finished work, and caches."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from raydehaze.errors import UserError
 from raydehaze.networks import NETWORKS
-from raydehaze.storage.location import Location
+from raydehaze.storage.location import MANIFEST, Location
 from raydehaze.storage.manifest import stored_kind
 from raydehaze.training.folders import BEST, LATEST, RESULT
 from raydehaze.upkeep.inventory import StoredRun
@@ -50,11 +52,19 @@ def unused_caches(storage: Location, runs: Sequence[StoredRun]) -> tuple[list[Le
     folders = [
         folder
         for folder in _named_like(storage / "datasets", _DATASET)
-        if folder.name not in used and (stored_kind(folder) or not is_busy)
+        if folder.name not in used and (_has_source(folder) if stored_kind(folder) else not is_busy)
     ]
     if not any(NETWORKS[run.values["identity"]["network"]].stages for run in waiting):
         folders += _named_like(storage / "depth", _DEPTH)
     return [Leftover(f, "cache", sum(file.size for file in f.files())) for f in folders], []
+
+
+def _has_source(dataset: Location) -> bool:
+    """Shards whose source is gone are the only copy."""
+    with contextlib.suppress(UserError):
+        sources = (dataset / MANIFEST).read_json()["source"].split(", ")
+        return all(Location.of(each).exists() for each in sources)
+    return False
 
 
 def _named_like(parent: Location, pattern: re.Pattern[str]) -> list[Location]:

@@ -110,7 +110,7 @@ def evaluate(
     }
     result = cast(Evaluated, settings | joined)
     files = report.report_files(result, scored, groups_of(entries), [m.name for m in asked])
-    key = digest([keys, result["protocol"], [(e.model, e.name, e.version) for e in entries]])
+    key = digest([settings, figure, [(e.model, e.name, e.version) for e in entries]])
     result |= _save(files, Location.of(out) if out else home() / "evaluations" / key)
     if track and any(entry.version for entry in entries):
         from raydehaze.tracking.evaluations import log_evaluation  # MLflow is slow to import.

@@ -89,6 +89,8 @@ def _save_model(
     """With the MLflow run that trained it. A rerun stands in for a trial that lost its weights."""
     sources = [(best, store), *((r, confirmation.store) for r in confirmation.reruns_of(best))]
     for trial, home in sources:
+        if trial.status != "complete":
+            continue
         if bundle := confirmation.objective.result(best.params, home.folder(trial.number)):
             bundle.save(folder := store.root / f"model-{best.number}")
             return folder, trial.run_id

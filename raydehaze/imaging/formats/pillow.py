@@ -27,6 +27,7 @@ _OF_THE_ENCODING = ("APP0", "APP2", "APP11", "APP14")
 _EXIF_AND_XMP = (b"Exif\0", b"http://ns.adobe.com/xap/")
 _APPENDICES = (b"hdrgm:", b"HDRGainMap", b"MotionPhoto", b"MicroVideo")
 _XMP_AS_TEXT, _EXIF_AS_TEXT = "XML:com.adobe.xmp", "Raw profile type exif"
+_JPEG_END, _JPEG_HEADER = b"\xff\xd9", 20  # The length of its start and its JFIF segment.
 _PNG_DEPTH, _PNG_HEADER = 24, 33  # Its place in a file, and the length of what comes first.
 _PNG_COLOUR_CHUNKS = (b"cHRM", b"cICP", b"gAMA", b"sRGB")
 
@@ -95,6 +96,8 @@ def read(image: Image.Image, data: bytes) -> Picture:
         if count > 1:
             raise UserError("it has several frames of more than 8 bits. Save them as a TIFF")
         frames = [deep]
+    elif kind == "JPEG" and image.mode == "RGB" and data.endswith(_JPEG_END):
+        frames = [_whole_jpeg(image, data)]
     else:
         frames = list(_frames(image)) if count > 1 else [frame_of(image)]
     metadata = metadata_of(image) | _own_metadata(image)
@@ -112,6 +115,14 @@ def read(image: Image.Image, data: bytes) -> Picture:
         del metadata["xmp"]
         notes.append("XMP that announces such an attachment is left out")
     return Picture(frames, kind, metadata, _options(image, data), tuple(notes))
+
+
+def _whole_jpeg(image: Image.Image, data: bytes) -> Frame:
+    """Pillow's own pixels, without its two copies. This decoder would pass a truncated file."""
+    import imagecodecs
+
+    samples = imagecodecs.jpeg8_decode(data, outcolorspace="RGB")
+    return Frame(upright(samples, exif.orientation_of(image)), 3)
 
 
 def _frames(image: Image.Image) -> Iterator[Frame]:
@@ -202,6 +213,8 @@ def write(picture: Picture, kind: str) -> bytes:
         options["pnginfo"] = _png_info(options)
     if first.samples.dtype == np.uint16:
         return _write_deep(first, kind, options)
+    if kind == "JPEG" and first.samples.shape[2] == 3:
+        return _write_jpeg(first, options)
     images = [image_of(frame, {}) for frame in picture.frames]
     if images[1:]:
         durations = [frame.options.get("duration", 100) for frame in picture.frames]
@@ -209,6 +222,20 @@ def write(picture: Picture, kind: str) -> bytes:
         options |= {"save_all": True, "append_images": images[1:], "duration": durations}
     images[0].save(file := io.BytesIO(), kind, **options)
     return file.getvalue()
+
+
+def _write_jpeg(frame: Frame, options: dict[str, Any]) -> bytes:
+    """Pillow writes the metadata, around one pixel. The samples go with no copy into its layout."""
+    import imagecodecs
+
+    def one_pixel(**settings: Any) -> bytes:
+        Image.new("RGB", (1, 1)).save(file := io.BytesIO(), "JPEG", **settings)
+        return file.getvalue()
+
+    header = one_pixel(**options).removesuffix(one_pixel(**_SAVE_OPTIONS["JPEG"])[_JPEG_HEADER:])
+    samples = np.ascontiguousarray(frame.samples)
+    encoded = imagecodecs.jpeg8_encode(samples, options["quality"], subsampling="444")
+    return header + memoryview(encoded)[_JPEG_HEADER:]
 
 
 def _png_info(options: dict[str, Any]) -> PngImagePlugin.PngInfo:

@@ -83,10 +83,7 @@ class Video:
         check_size(frame.width, frame.height, "It")
         layout = "rgb48le" if is_deep(frame) else "rgb24"
         pixels = self._converter.reformat(frame, format=layout, **PRECISE).to_ndarray()
-        a, b, c, d = _display_matrix(frame)
-        if abs(b) > abs(a):
-            pixels, a, d = pixels.swapaxes(0, 1), c, b
-        pixels = pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+        pixels = upright(pixels, frame)
         return pixels / np.float32(257) if is_deep(frame) else pixels
 
     def _decoded(self) -> Iterator[Any]:
@@ -129,6 +126,13 @@ class Video:
                 graph, self.was_interlaced = _deinterlacer(item), True
             yield from _filtered(graph, item) if is_frame and graph else [item]
         yield from _filtered(graph, None) if graph else []
+
+
+def upright(pixels: Levels, frame: av.VideoFrame) -> Levels:
+    a, b, c, d = _display_matrix(frame)
+    if abs(b) > abs(a):
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
 
 
 def is_turned(frame: av.VideoFrame) -> bool:

@@ -2,22 +2,23 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import av
-import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from raydehaze.errors import UserError, abridge
 from raydehaze.imaging.picture import HDR_TRANSFERS, Levels
+from raydehaze.imaging.planes import Planes
 from raydehaze.imaging.span import Span
 from raydehaze.imaging.video import tracks
+from raydehaze.imaging.video.frames import as_frame, planes_of
 from raydehaze.imaging.video.reading import PRECISE, Video, is_deep, is_turned
 
-_H264 = ("libx264", {"preset": "superfast", "crf": "19"})
+H264 = ("libx264", {"preset": "superfast", "crf": "19"})
 _HEVC = ("libx265", {"preset": "ultrafast", "crf": "18", "x265-params": "log-level=none"})
 _VP9 = ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "24", "b": "0"})
 _COLOUR_TAGS = ("colorspace", "color_range", "color_primaries", "color_trc")
@@ -27,16 +28,15 @@ _FRAMES_AHEAD = 2
 
 @dataclass(frozen=True)
 class Change:
-    begin: Callable[[Levels], Any]  # On `threads` frames at once.
-    finish: Callable[[Any], Levels]  # On each of its results in turn.
-    threads: int
+    apply: Callable[[Iterator[Any]], Iterator[Any]]  # From frames to results, which may lag.
+    takes_planes: Callable[[int, int], bool]  # Of this height and width. Otherwise it gets RGB.
     span: Span = Span()
     strips_metadata: bool = False
 
 
 def transform(video: Video, target: Path, change: Change, notes: list[str]) -> Iterator[float]:
     """Yields the share that is done, after each frame. `notes` gets what is lost or converted."""
-    span, writing = change.span, deque[Future[None]]()
+    span, waiting = change.span, deque[Any]()
     origin, length = 0 if span.start else video.origin, min(span.end, video.seconds) - span.start
     tags = {} if change.strips_metadata else tracks.description_of(video, span, notes)
     # Only so does an MP4 take a phone's own tags, such as its place.
@@ -47,24 +47,23 @@ def transform(video: Video, target: Path, change: Change, notes: list[str]) -> I
         writer = _Writer(video, output, target.suffix.lower(), change.strips_metadata, notes)
         output.set_chapters([] if change.strips_metadata else tracks.chapters_of(video, span))
 
-        def write(frame: Any, draft: Future[Any]) -> None:
-            writer.add_frame(frame, change.finish(draft.result()))
-
-        with ThreadPoolExecutor(change.threads) as drafters, ThreadPoolExecutor(1) as in_order:
+        def pictures() -> Iterator[Levels | Planes]:
             for item in video.items(span):
-                if not isinstance(item, av.VideoFrame):
+                if isinstance(item, av.VideoFrame):
+                    waiting.append(item)
+                    planes = change.takes_planes(item.height, item.width) and planes_of(item)
+                    yield planes or video.levels(item)
+                else:
                     writer.packets.append(item)
-                    continue
-                draft = drafters.submit(change.begin, video.levels(item))
-                share = min(1.0, ((item.time or 0) - origin) / length)
-                writing.append(in_order.submit(write, item, draft))
-                if len(writing) > change.threads + _FRAMES_AHEAD:
-                    writing.popleft().result()
-                yield share
-            if not writing:
-                raise UserError(f"It has no frames that can be read{' there' * (span != Span())}.")
-            for written in writing:
-                written.result()
+
+        def write(result: Levels | Planes) -> float:
+            writer.add_frame(like := waiting.popleft(), result)
+            return min(1.0, ((like.time or 0) - origin) / length)
+
+        with ThreadPoolExecutor(1) as in_order:
+            yield from in_order.map(write, change.apply(pictures()), buffersize=_FRAMES_AHEAD)
+        if not writer.has_frames:
+            raise UserError(f"It has no frames that can be read{' there' * (span != Span())}.")
         writer.finish()
     notes += ["It is deinterlaced, with a frame for each field"] * video.was_interlaced
     if lost := tracks.lost_tags(tags, target):
@@ -83,7 +82,11 @@ class _Writer:
         self._durations: dict[int, int] = {}
         self._next_time = -(2**62)
 
-    def add_frame(self, like: Any, levels: Levels) -> None:
+    @property
+    def has_frames(self) -> bool:
+        return self._track is not None
+
+    def add_frame(self, like: Any, levels: Levels | Planes) -> None:
         if self._track is None:
             self._set_up(like, *levels.shape[:2])
         self._mux(self._track.encode(self._frame(like, levels)))
@@ -108,13 +111,10 @@ class _Writer:
             advice = " A .mkv file holds the most." * (self._suffix != ".mkv")
             raise UserError(f"Its result cannot be written: {error.strerror}.{advice}") from None
 
-    def _frame(self, like: Any, levels: Levels) -> Any:
+    def _frame(self, like: Any, levels: Levels | Planes) -> Any:
         context, unit = self._track.codec_context, self._video.time_base
-        layout, pixels = "rgb24", levels
-        if levels.dtype != np.uint8:
-            layout, pixels = "rgb48le", (levels * 257 + 0.5).astype(np.uint16)
         frame = self._converter.reformat(
-            av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), layout),
+            as_frame(levels, like),
             context.width,
             context.height,
             context.pix_fmt,
@@ -131,7 +131,7 @@ class _Writer:
         source, is_webm = self._video.stream, self._suffix == ".webm"
         keeps_depth = is_deep(like) and not is_webm
         self._name_losses(like, keeps_depth)
-        codec, options = _VP9 if is_webm else _HEVC if keeps_depth else _H264
+        codec, options = _VP9 if is_webm else _HEVC if keeps_depth else H264
         rate = (source.average_rate or source.guessed_rate or 25) * (1 + self._video.was_interlaced)
         self._track = self._output.add_stream(codec, rate, options, time_base=self._video.time_base)
         self._track.metadata.update(tracks.track_tags(source, self._strips))

@@ -1,4 +1,4 @@
-"""What the benchmarks share: medians, taken in turns, each contender in a process of its own."""
+"""Takes times and memory, and prints each figure as a row of one Markdown table."""
 
 import contextlib
 import json
@@ -22,6 +22,8 @@ import torch
 
 Work = Callable[[], object]
 PROGRAM = (sys.executable, "-m", "raydehaze")
+HEADER = "| Work | Measured | Target |\n|---|---|---|"
+missed: list[str] = []
 _GPU_WARM_UP = 5  # Graphs are recorded in these calls.
 
 
@@ -75,10 +77,10 @@ def verb(*arguments: object) -> tuple[dict[str, Any], float]:
 
 
 @contextlib.contextmanager
-def fresh_home(home: str | None = None) -> Iterator[Path]:
-    """An empty folder. The commands' state is in it, or in `home`, and no service is named."""
+def fresh_home() -> Iterator[Path]:
+    """An empty folder. The commands' state is in it, and no service is named."""
     with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ):
-        os.environ["RAYDEHAZE_HOME"] = home or f"{scratch}/home"
+        os.environ["RAYDEHAZE_HOME"] = f"{scratch}/home"
         for service in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
             os.environ.pop(service, None)
         yield Path(scratch)
@@ -99,3 +101,21 @@ def watch(command: Sequence[object]) -> Usage:
     if process.returncode:
         raise SystemExit(f"{command} failed")
     return Usage(time.perf_counter() - start, peak / 1e9)
+
+
+def figure(label: str, value: float, unit: str, target: str = "") -> None:
+    form = ".2f" if unit == " dB" else ".3g"
+    print(f"| {label} | {value:{form if value < 999 else ',.0f'}}{unit} | {target} |", flush=True)
+
+
+def at_least(label: str, value: float, target: float, unit: str) -> None:
+    _judged(label, value, unit, f"{target:g}{unit}", value >= target)
+
+
+def at_most(label: str, value: float, limit: float, unit: str) -> None:
+    _judged(label, value, unit, f"at most {limit:g}{unit}", value <= limit)
+
+
+def _judged(label: str, value: float, unit: str, target: str, met: bool) -> None:
+    figure(label, value, unit, f"{target}: {'met' if met else 'MISSED'}")
+    missed.extend([label] * (not met))

@@ -1,0 +1,1 @@
+"""Every measured figure of docs/benchmarks.md. `make bench` runs them."""

@@ -1,1 +1,0 @@
-../tests/hosts/hosts.py

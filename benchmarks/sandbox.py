@@ -1,1 +1,0 @@
-../infra/sandbox.py
