@@ -17,6 +17,7 @@ from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.resize import resize, scaled_size
 from raydehaze.imaging.tensors import IMAGENET_MEAN, IMAGENET_STD, normalise, to_tensor
 from raydehaze.inference.compute import Compute
+from raydehaze.inference.memory import reusing_freed_memory
 
 GRID = 8  # Prompts along each side of the image.
 _LEAST_RATING, _MOST_OVERLAP = 0.88, 0.7  # Of a mask that is drawn, as in SAM's own generator.
@@ -65,6 +66,7 @@ class Segmenter:
         _load(self.name, "cpu")
 
     @torch.inference_mode()
+    @reusing_freed_memory()
     def __call__(self, pixels: Pixels) -> Masks:
         device = Compute.choose(self.device).device
         with _loading:

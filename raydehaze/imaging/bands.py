@@ -5,27 +5,29 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from raydehaze.imaging.picture import Levels
 from raydehaze.imaging.tensors import shared
 
-_CPU_BAND, _GPU_BAND = (1 << 17, 64), (1 << 23, 1024)  # Most values of one map, and most rows.
+_CPU_BAND, _GPU_BAND = (1 << 18, 64), (1 << 23, 1024)  # Most values of one map, and most rows.
 
 
-def enlarged_bands(maps: Tensor, height: int, width: int) -> Iterator[tuple[slice, Tensor]]:
-    """NxHxWxC, bilinearly. Each band is N x rows x (width C), and the next one overwrites it."""
+def enlarged_bands(maps: Tensor, height: int, width: int, uses: int = 1) -> Iterator[tuple[slice, Tensor]]:
+    """NxHxWxC, bilinearly. Each band is N x rows x (width C), and the next one overwrites it.
+
+    Each of its rows serves `uses` rows of an image.
+    """
     count, rows, columns, channels = maps.shape
-    place, own = _places(columns, width, maps.device), torch.arange(channels, device=maps.device)
-    flat = maps.reshape(count * rows, -1)
-    left, right = (
-        flat.index_select(1, (side.long()[:, None] * channels + own).flatten())
-        for side in (place.floor(), place.ceil())
-    )
-    wide = left.lerp_(right, place.frac().repeat_interleave(channels)).view(count, rows, -1)
+    # Interpolation is vectorised over channels only, so all else goes there.
+    across = maps.permute(2, 3, 0, 1).reshape(1, 1, columns, -1).contiguous().permute(0, 3, 1, 2)
+    across = functional.interpolate(across, (1, width), mode="bilinear").permute(0, 2, 3, 1)
+    wide = across.reshape(width * channels, -1).T.contiguous().view(count, rows, -1)
 
     most_values, most_rows = _CPU_BAND if maps.is_cpu else _GPU_BAND
-    step = max(1, min(most_rows, most_values // (width * channels)))
-    place = _places(rows, height, "cpu")
+    step = max(1, min(most_rows, most_values // (width * channels * uses)))
+    centres = (torch.arange(height, dtype=torch.float64) + 0.5) * rows / height - 0.5
+    place = centres.clamp(0, rows - 1).float()  # Of each row, among the small ones.
     firsts, lasts = place[::step].floor(), place[step - 1 :: step].ceil().long().tolist()
     place = (place - firsts.repeat_interleave(step)[:height]).to(maps.device)
     reach = torch.arange(step * rows // height + 3, device=maps.device)
@@ -38,12 +40,6 @@ def enlarged_bands(maps: Tensor, height: int, width: int) -> Iterator[tuple[slic
         for source, target in zip(wide[:, first : last + 1], band, strict=True):
             torch.mm(shares, source, out=target)
         yield slice(top, top + step), band
-
-
-def _places(count: int, enlarged: int, device: torch.device | str) -> Tensor:
-    """Of the enlarged pixels' centres, among the small ones."""
-    centres = (torch.arange(enlarged, dtype=torch.float64) + 0.5) * count / enlarged - 0.5
-    return centres.clamp(0, count - 1).to(device, torch.float32)
 
 
 def load(levels: Levels, device: torch.device) -> Tensor:

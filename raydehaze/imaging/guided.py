@@ -12,6 +12,7 @@ from raydehaze.imaging.tensors import box_mean
 _RADIUS = 2
 _REGULARISER = 1e-6  # About the variance of rounding to 8 bits: edges under haze are that faint.
 _SUBSAMPLING = 4
+_LEAST_STEPS = 4  # From one row of the lines to the next. Beyond that, an image's rows share them.
 
 
 def fit_lines(guide: Tensor, values: Tensor, radius: int, regulariser: float) -> Tensor:
@@ -43,9 +44,13 @@ def apply_correction(lines: Tensor, hazy: Levels) -> Levels:
     """At the image's size, with the lines enlarged bilinearly."""
     clear, rounding = np.empty(hazy.shape, hazy.dtype), 0.5 * (hazy.dtype == np.uint8)
     maps = in_levels(lines, rounding).permute(0, 2, 3, 1)
-    for band, (slope, offset) in enlarged_bands(maps, *hazy.shape[:2]):
-        levels = load(hazy[band], lines.device).flatten(1)
-        store(offset.addcmul_(slope, levels).clamp_(0, 255), clear[band])
+    height, width = hazy.shape[:2]
+    most = height // (_LEAST_STEPS * lines.shape[2])
+    shared = next(count for count in (4, 3, 2, 1) if count <= max(1, most) and not height % count)
+    given, made = (each.reshape(height // shared, shared, -1) for each in (hazy, clear))
+    for band, (slope, offset) in enlarged_bands(maps, len(given), width, shared):
+        levels = torch.addcmul(offset[:, None], slope[:, None], load(given[band], lines.device))
+        store(levels.clamp_(0, 255), made[band])
     return clear
 
 

@@ -84,7 +84,10 @@ class TemporalDehazer:
         before, drafts = group[0], [_Draft(frame, self._small(frame)) for frame in group[1]]
         keys = [len(drafts)]
         if before is not None and len(drafts) > 1:
-            keys += _keys_between([self._small(before), *(each.small for each in drafts)])
+            smalls = [self._small(before), *(each.small for each in drafts)]
+            sizes = {each.shape for each in smalls}
+            cells = [functional.avg_pool2d(each, _BLEND_CELL, ceil_mode=True) for each in smalls]
+            keys += _keys_between(cells, 0, len(drafts)) if len(sizes) == 1 else range(len(drafts))
         for number, draft in enumerate(drafts, 1):
             if number in keys or draft.is_whole:
                 draft.clear = self._dehazer.estimate(draft.small, self._steps, self._seed)
@@ -134,22 +137,16 @@ class TemporalDehazer:
         return followed
 
 
-def _keys_between(smalls: Sequence[Tensor]) -> list[int]:
-    """Which frames must be key frames, besides the first and the last."""
-    cells = [functional.avg_pool2d(each, _BLEND_CELL, ceil_mode=True) for each in smalls]
-
-    def split(first: int, last: int) -> list[int]:
-        if last - first < 2:
-            return []
-        if len({each.shape for each in smalls[first : last + 1]}) == 1:
-            shares = torch.linspace(0, 1, last - first + 1, device=cells[0].device)
-            blends = cells[first].lerp(cells[last], shares.view(-1, 1, 1, 1))
-            if (torch.cat(cells[first : last + 1]) - blends).abs().max() <= _MOST_BLEND_ERROR:
-                return []
-        middle = (first + last) // 2
-        return [*split(first, middle), middle, *split(middle, last)]
-
-    return split(0, len(smalls) - 1)
+def _keys_between(cells: Sequence[Tensor], first: int, last: int) -> list[int]:
+    """Which further frames must be key frames, from the means of each frame's cells."""
+    if last - first < 2:
+        return []
+    shares = torch.linspace(0, 1, last - first + 1, device=cells[0].device)
+    blends = cells[first].lerp(cells[last], shares.view(-1, 1, 1, 1))
+    if (torch.cat(list(cells[first : last + 1])) - blends).abs().max() <= _MOST_BLEND_ERROR:
+        return []
+    middle = (first + last) // 2
+    return [*_keys_between(cells, first, middle), middle, *_keys_between(cells, middle, last)]
 
 
 def _is_cut(before: Tensor, after: Tensor) -> bool:
