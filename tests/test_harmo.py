@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -43,7 +45,7 @@ def test_the_paper_preset_is_the_papers_recipe_and_the_fast_one_has_its_network(
     )
     assert (paper.sampler.steps, paper.train.lr, paper.train.ema_decay) == (25, 3e-5, 0.9999)
     assert not paper.loss.is_on
-    assert (fast.model, fast.depth) == (paper.model, paper.depth)
+    assert (replace(fast.model, affine_stride=None), fast.depth) == (paper.model, paper.depth)
     assert max(fast.sampler.steps, load_config("harmo-small").sampler.steps) <= 4
 
 

@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 import raydehaze
 from raydehaze.errors import UserError
 from raydehaze.evaluation.metrics import psnr
+from raydehaze.imaging.bands import enlarged_bands
 from raydehaze.imaging.files import decode
 from raydehaze.inference import dehazer
 from raydehaze.inference.bundle import Bundle, hash_weights
@@ -192,3 +193,11 @@ def test_a_model_keeps_the_hash_that_stored_searches_know_it_by():
     for parameter in model.parameters():
         parameter.data.zero_()
     assert hash_weights(model) == "c55ae24b815ac65d"
+
+
+@pytest.mark.parametrize("size", [(7, 9), (61, 45), (400, 33), (131, 2000)])
+def test_bands_are_torchs_bilinear_enlargement(size):
+    maps = torch.rand(2, 3, 5, 7, generator=torch.Generator().manual_seed(0))
+    bands = [band.clone() for _, band in enlarged_bands(maps.permute(0, 2, 3, 1), *size)]
+    expected = torch.nn.functional.interpolate(maps, size, mode="bilinear").permute(0, 2, 3, 1)
+    torch.testing.assert_close(torch.cat(bands, 1), expected.flatten(2))

@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import threading
+import time
 
 import pytest
 from helpers import tiny_config, write_pairs
@@ -12,6 +13,7 @@ from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_ba
 from werkzeug import serving
 
 import raydehaze
+from raydehaze.cluster.spread import _on_threads
 from raydehaze.data.dataset import DatasetRef
 from raydehaze.data.mixture import Mixture
 from raydehaze.environment import environment
@@ -19,6 +21,7 @@ from raydehaze.errors import UserError
 from raydehaze.storage import remote
 from raydehaze.storage.lease import lease_run
 from raydehaze.storage.location import Location
+from raydehaze.storage.waiting import waiting
 from raydehaze.training.job import Job
 from raydehaze.training.loop import fit
 from raydehaze.training.runtime import Runtime
@@ -154,3 +157,23 @@ def test_credentials_in_a_uri_are_refused_without_being_repeated(uri):
     with pytest.raises(UserError, match="environment") as caught:
         Location.of(uri)
     assert "hun" not in str(caught.value)
+
+
+def test_tasks_that_wait_for_a_store_lend_their_core_and_end_when_one_fails(s3):
+    (file := s3 / "waited-for").write(b"x")
+    all_waiting, working, counts = threading.Barrier(4), set(), []
+
+    def work(task):
+        with waiting():
+            if task < 4:
+                all_waiting.wait(10)
+        working.add(task)
+        time.sleep(0.05)
+        counts.append(len(working))
+        working.remove(task)
+        raise UserError(file.read().decode())
+
+    with pytest.raises(UserError, match="x"):
+        list(_on_threads(work, range(100), 1, 4))
+    assert set(counts) == {1}
+    assert len(counts) < 20

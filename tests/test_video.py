@@ -9,6 +9,7 @@ from helpers import hazed, real_photo
 import raydehaze
 from raydehaze.errors import UserError
 from raydehaze.evaluation.metrics import psnr
+from raydehaze.imaging.planes import Planes
 from raydehaze.imaging.resize import resize
 from raydehaze.imaging.video.frames import planes_of
 from raydehaze.imaging.video.reading import PRECISE, open_video
@@ -143,9 +144,9 @@ def test_a_span_that_cannot_be_had_is_named(tmp_path, span, message):
 
 @pytest.mark.parametrize(("matrix", "levels", "turns"), [(1, 1, 0), (2, 0, 1), (6, 2, 2)])
 def test_planes_give_the_picture_that_rgb_gives(tmp_path, matrix, levels, turns):
-    picture = hazed(resize(real_photo("coffee.png"), 400, 604), noise=0)
+    picture = hazed(resize(real_photo("coffee.png"), 720, 1084), noise=0)
     with av.open(path := str(tmp_path / "in.mp4"), "w") as container:
-        stream = container.add_stream("libx264", 25, {"crf": "5"}, width=604, height=400)
+        stream = container.add_stream("libx264", 25, {"crf": "5"}, width=1084, height=720)
         stream.codec_context.colorspace, stream.codec_context.color_range = matrix, levels
         stream.set_display_rotation(90 * turns)
         frame = av.VideoFrame.from_ndarray(picture)
@@ -163,7 +164,7 @@ def test_planes_give_the_picture_that_rgb_gives(tmp_path, matrix, levels, turns)
         format="yuv420p", dst_colorspace=matrix, dst_color_range=levels, **PRECISE
     )
     samples = np.concatenate([each.ravel() for each in (quick.luma, quick.blue, quick.red)])
-    assert psnr(samples, plain.to_ndarray().ravel()) > 48
+    assert psnr(samples, plain.to_ndarray().ravel()) > 50
     assert psnr(quick.luma, planes.luma) < 30
 
 
@@ -176,3 +177,12 @@ def test_the_network_sees_every_frame_only_where_the_picture_jumps():
     assert len(seen) == 3
     list(TemporalDehazer(dehazer, threads=2)(np.roll(SCENES[0], 30 * n, 1) for n in range(13)))
     assert len(seen) == 3 + 13
+
+
+def test_a_grey_video_stays_grey():
+    luma = hazed(resize(real_photo("coffee.png"), 400, 604))[..., 1].copy()
+    none = np.full((200, 302), 128, np.uint8)
+    [result] = TemporalDehazer(raydehaze.load())([Planes(luma, none, none, (0.299, 0.114), False)])
+    assert (result.blue == 128).all()
+    assert (result.red == 128).all()
+    assert psnr(result.luma, luma) < 35

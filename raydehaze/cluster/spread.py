@@ -3,7 +3,6 @@
 import functools
 import os
 import sys
-import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -15,7 +14,7 @@ from raydehaze.cluster.scope import cluster_scope
 from raydehaze.errors import UserError
 from raydehaze.progress import with_progress
 from raydehaze.storage.location import Location
-from raydehaze.storage.waiting import on_a_core
+from raydehaze.storage.waiting import Cores
 
 _MOST_THREADS = 8  # Beyond this they wait for the GIL, and processes do better.
 _THREADS_A_CORE_WHEN_FAR = 8
@@ -48,7 +47,7 @@ def spread[T, R](
     if _on_cluster() or (is_large and (os.cpu_count() or 1) > _MOST_THREADS):
         results = _on_ray(label, work, tasks, reads, writes, "auto" if wants_gpu else "cpu")
     else:
-        results = _on_threads(work, tasks, threads, [*reads, writes])
+        results = _on_threads(work, tasks, threads, 2 if _is_far(*reads, writes) else 1)
     return _shown(label, results, len(tasks))
 
 
@@ -74,10 +73,10 @@ def spread_models[T, R](
         results = _on_ray(label, single, tasks, reads, writes, device, in_actors=True, most=workers)
         yield from _shown(label, results, len(tasks))
     else:
+        # These tasks hold next to nothing while they wait, so many can.
+        waiters = _THREADS_A_CORE_WHEN_FAR if _is_far(*reads, writes) else 1
         with images_at_once(device) as threads:
-            yield from _shown(
-                label, _on_threads(work, tasks, threads, [*reads, writes]), len(tasks)
-            )
+            yield from _shown(label, _on_threads(work, tasks, threads, waiters), len(tasks))
 
 
 @contextmanager
@@ -117,14 +116,19 @@ def _on_one_thread[T, R](work: Callable[[T], R], task: T) -> R:
 
 
 def _on_threads[T, R](
-    work: Callable[[T], R], tasks: Sequence[T], most: int, places: Sequence[Location | None]
+    work: Callable[[T], R], tasks: Sequence[T], most: int, threads_a_core: int
 ) -> Generator[R, None, None]:
-    cores, is_far = min(most, os.cpu_count() or 1), any(p and not p.is_local for p in places)
-    pool = ThreadPoolExecutor(cores * (_THREADS_A_CORE_WHEN_FAR if is_far else 1))
+    cores = Cores(count := min(most, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(count * threads_a_core)
     try:
-        yield from pool.map(functools.partial(on_a_core, threading.Semaphore(cores), work), tasks)
+        yield from pool.map(functools.partial(cores.run, work), tasks)
     finally:
+        cores.is_stopped = True
         pool.shutdown(cancel_futures=True)
+
+
+def _is_far(*places: Location | None) -> bool:
+    return any(place and not place.is_local for place in places)
 
 
 def _on_ray[T, R](

@@ -14,7 +14,6 @@ from raydehaze.extras import require_extra
 from raydehaze.imaging.files import Pixels
 from raydehaze.imaging.tensors import IMAGENET_MEAN, IMAGENET_STD, normalise, to_tensor
 from raydehaze.inference.compute import Compute
-from raydehaze.inference.memory import reusing_freed_memory
 
 BACKBONE = "timm/vgg16.tv_in1k"
 _LINEAR_WEIGHTS = "torchmetrics/functional/image/lpips_models/vgg.pth"
@@ -72,7 +71,6 @@ class Lpips(nn.Module):
 
         return distance
 
-    @reusing_freed_memory()
     def _features(self, pixels: Pixels, compute: Compute) -> list[Tensor]:
         """Of each stage: HxWxC, with unit length."""
         features = normalise(to_tensor(pixels, compute.device), IMAGENET_MEAN, IMAGENET_STD)

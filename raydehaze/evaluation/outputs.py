@@ -23,8 +23,10 @@ class OutputFolder:
         return cls({name: folder / files[file] for name, file in found.items()})
 
     def reader(self, name: str, clear: Pixels | None) -> Callable[[Pixels], Pixels]:
+        data = (file := self.files[name]).read()
+
         def read(hazy: Pixels) -> Pixels:
-            frame = read_frame((file := self.files[name]).read(), file.uri)
+            frame = read_frame(data, file.uri)
             output = frame.scaled_like(hazy if clear is None else clear).pixels()
             if output.shape != hazy.shape:
                 raise UserError(

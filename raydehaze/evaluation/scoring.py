@@ -82,6 +82,10 @@ class Scorer:
             clear_look is not None and looks_swapped(look, clear_look),
         )
         untouched = None if clear is None else self.protocol.psnr(hazy, clear, mask)
+        producers = [  # First, so that little is held while the storage is waited for.
+            each.reader(item.name, clear) if isinstance(each, OutputFolder) else each.dehazer
+            for each in self.contenders
+        ]
         measures = {
             metric.name: metric.measure.against(clear, self.device)
             for metric in self.metrics
@@ -96,13 +100,8 @@ class Scorer:
             scored.segments += [picture_uri(masks.drawn_on(small))] if masks else []
             scored.panels += [panel_of(image, box)] if box else []
 
-        for number, contender in enumerate(self.contenders):
-            is_folder = isinstance(contender, OutputFolder)
-            produce = (
-                contender.reader(item.name, clear)
-                if isinstance(contender, OutputFolder)
-                else contender.dehazer
-            )
+        for number, produce in enumerate(producers):
+            is_folder = isinstance(self.contenders[number], OutputFolder)
             start = time.perf_counter()
             output = produce(hazy)
             scored.seconds.append(np.nan if is_folder else time.perf_counter() - start)

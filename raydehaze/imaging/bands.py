@@ -13,7 +13,9 @@ from raydehaze.imaging.tensors import shared
 _CPU_BAND, _GPU_BAND = (1 << 18, 64), (1 << 23, 1024)  # Most values of one map, and most rows.
 
 
-def enlarged_bands(maps: Tensor, height: int, width: int, uses: int = 1) -> Iterator[tuple[slice, Tensor]]:
+def enlarged_bands(
+    maps: Tensor, height: int, width: int, uses: int = 1
+) -> Iterator[tuple[slice, Tensor]]:
     """NxHxWxC, bilinearly. Each band is N x rows x (width C), and the next one overwrites it.
 
     Each of its rows serves `uses` rows of an image.

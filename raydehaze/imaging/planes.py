@@ -16,6 +16,8 @@ from raydehaze.imaging.bands import enlarged_bands, load, store
 from raydehaze.imaging.guided import in_levels
 from raydehaze.imaging.tensors import shrunk
 
+_NO_COLOUR = 128.0
+
 type Plane = NDArray[np.uint8]
 
 
@@ -37,7 +39,7 @@ class Planes:
         luma, colours = torch.tensor([red, 1 - red - blue, blue]), torch.eye(3)
         rows = luma, (colours[2] - luma) / (2 - 2 * blue), (colours[0] - luma) / (2 - 2 * red)
         spans = torch.tensor([255] * 3 if self.is_full_range else [219, 224, 224]) / 255
-        offset = torch.tensor([0 if self.is_full_range else 16, 128.0, 128.0])
+        offset = torch.tensor([0 if self.is_full_range else 16, _NO_COLOUR, _NO_COLOUR])
         return (torch.stack(rows) * spans[:, None]).to(device), offset[:, None].to(device)
 
     def _corners(self, blocks: slice) -> NDArray[np.uint16]:
@@ -53,7 +55,10 @@ class Planes:
         matrix, offset = self._from_rgb(device)
         planes = torch.stack([_shrunk(each, size) for each in (self.luma, self.blue, self.red)])
         levels = (planes.to(device).flatten(1) - offset) / 255
-        return (_inverse(matrix) @ levels).clamp_(0, 1).view(1, 3, *size)
+        rgb = (_inverse(matrix) @ levels).clamp_(0, 1).view(1, 3, *size)
+        # Exactly grey, or the network's tint would be kept.
+        is_grey = all(each.min() == each.max() == _NO_COLOUR for each in (self.blue, self.red))
+        return rgb[:, :1].repeat(1, 3, 1, 1) if is_grey else rgb
 
     def corrected(self, lines: Tensor) -> Self:
         device, (height, width) = lines.device, self.blue.shape

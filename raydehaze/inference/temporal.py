@@ -19,7 +19,7 @@ from raydehaze.imaging.planes import Planes
 from raydehaze.imaging.tensors import box_mean, quantise
 from raydehaze.inference.dehazer import Dehazer
 
-_KEY_DISTANCE = 6
+_KEY_DISTANCE, _MOST_GROUP_BYTES = 6, 128 << 20
 _NEW_SHARE = 0.12  # Of a still place's correction, in each frame.
 _NOISE, _MOTION = 1.5 / 255, 6 / 255  # Changes between frames that count as none, and as all new.
 _BLEND_CELL, _MOST_BLEND_ERROR = 8, 6 / 255  # Over any cell of the small copy.
@@ -72,7 +72,12 @@ class TemporalDehazer:
         while group := list(itertools.islice(frames, count)):
             yield before, group
             before, size = group[-1], group[-1].shape[:2]
-            count = 1 if self._dehazer.seen(*size) == size else self._key_distance
+            room = (
+                _MOST_GROUP_BYTES // (before.luma if isinstance(before, Planes) else before).nbytes
+            )
+            count = (
+                1 if self._dehazer.seen(*size) == size else max(1, min(self._key_distance, room))
+            )
 
     def _small(self, frame: Frame) -> Tensor:
         if isinstance(frame, Planes):

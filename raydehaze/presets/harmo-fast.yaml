@@ -1,15 +1,18 @@
-# The paper's network in 1-4 steps. It predicts the clean residual from the noised hazy image.
+# The paper's U-Net on cells of 2x2 pixels, in one step from the noised hazy image.
 base: harmo
+model:
+  affine_stride: 2
 diffusion:
   prediction_type: sample
   residual: true
   zero_terminal_snr: true
 sampler:
-  steps: 2
+  steps: 1  # A second step turns its noise into blotches in thick fog.
   start: hazy
 loss:
   l1: 1.0
   ssim: 0.5
+  noisiest_share: 0.7
 train:
   steps: 300000
   lr: 2e-4

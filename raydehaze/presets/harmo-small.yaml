@@ -5,13 +5,10 @@ model:
   blocks: 1
   groups: 4
   affine_stride: 4
-sampler:
-  steps: 1  # A second step turns its noise into blotches in thick fog.
 loss:
   l1: 0
   rms: 1.0
   ssim: 0.3
-  noisiest_share: 0.7
 depth:
   teacher: pair
   size: 128

@@ -45,7 +45,8 @@ class StoredRun:
         scores = [trial.score for trial in trials if trial.status == "complete" and trial.score]
         if seeds:
             steps = min(each.steps for each in seeds)
-            score = statistics.mean(each.score or 0 for each in seeds) if steps else None
+            known = [each.score for each in seeds if each.score is not None]
+            score = statistics.mean(known) if known else None
         if scores:  # A metric for which less is better is stored negated.
             score = self.values.get("sign", 1) * max(scores)
         return {

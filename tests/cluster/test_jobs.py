@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -27,7 +28,10 @@ from helpers import TINY_HARMO, TINY_SGDN, own_settings, photo, write_image
 from PIL import Image
 
 import raydehaze
+from raydehaze.cluster.submit import Jobs
+from raydehaze.errors import UserError
 from raydehaze.storage.location import Location
+from raydehaze.tracking.store import open_client
 
 LOADER = """
 import sys, numpy, raydehaze
@@ -60,6 +64,9 @@ def test_a_job_trains_on_two_nodes_from_local_yaml_and_registers(sandbox, tmp_pa
     result = succeeded(command("submit", "--follow", job, "--json"))
     assert (result["model"], result["steps"]) == (f"models:/{network}/1", 60)
     assert succeeded(command("submit", "--show", job, "--json")) == result
+    line = r"(?m)^[\d-]+ [\d:]+ Training 100%.* samples/s, checkpoint$"
+    assert re.search(line, Jobs(None).log(job))
+    assert {"job": job, "state": "succeeded"}.items() <= raydehaze.list("jobs")["jobs"][-1].items()
     runs = ask_dashboard("train/v2/runs/v1")["train_runs"]
     [shown] = [run for run in runs if run["name"].startswith(result["run"])]
     assert (shown["status"], len(shown["attempts"][-1]["workers"])) == ("FINISHED", 2)
@@ -69,6 +76,7 @@ def test_a_job_trains_on_two_nodes_from_local_yaml_and_registers(sandbox, tmp_pa
 
 def test_a_searchs_best_config_outlasts_its_job(sandbox):
     settings = TINY_SGDN | {"data.uri": PAIRS, "run.storage": STORAGE.uri, "search.trials": 2}
+    settings["search.reruns"] = 2
     result = succeeded(command("submit", "--", "tune", "sgdn-losses", *typed(settings), "--json"))
     config = succeeded(command("inspect", result["config"], "--json"))["config"]
     assert config["loss"]["ssim"] == result["best"]["params"]["loss.ssim"]
@@ -79,6 +87,7 @@ def test_a_users_own_file_is_searched_and_trained_and_outlived(sandbox, tmp_path
     space = {"model.args.width": [8, 16], "loss.extra.smooth.weight": {"low": 0, "high": 1}}
     (tmp_path / "own.yaml").write_text(json.dumps({"base": "custom", "space": space}))
     search = ["tune", "own.yaml", *typed(settings | {"cluster.workers": 1}), "search.trials=2"]
+    search.append("search.reruns=0")
     tuned = succeeded(command("submit", "--json", "--", *search, cwd=tmp_path))
     assert tuned["trials"][1]["params"].keys() == space.keys()
     assert [trial["error"] for trial in tuned["trials"]] == [None, None]
@@ -106,6 +115,20 @@ def test_dehazing_and_scoring_are_spread_over_the_nodes(sandbox):
     assert (done["images"], done["skipped"]) == (24, 0)
     scores = succeeded(command("submit", "--json", "--", "evaluate", "dcp", out, "--data", PAIRS))
     assert {gap["difference"] for gap in scores["comparisons"]} == {0}
+    # A model with weights is too large to travel inside a task.
+    large = succeeded(
+        command("submit", "--json", "--", "dehaze", f"{PAIRS}/hazy", "--out", f"{out}-2")
+    )
+    assert not re.search(r"ERROR|\bE \d+", log := Jobs(None).log(large["job"])), log
+
+
+def test_a_server_keeps_a_registered_model_and_names_its_lost_files(sandbox):
+    model = raydehaze.register("starter", "kept")["model"]
+    assert (raydehaze.load(model)(photo(0)) == raydehaze.load()(photo(0))).all()
+    source = open_client().get_model_version("kept", "1").source
+    (Location.of("s3://raydehaze/mlflow") / source.partition(":/")[2]).delete()
+    with pytest.raises(UserError, match="is empty"):
+        raydehaze.load(model)
 
 
 def refusal(changes):
@@ -126,6 +149,14 @@ def refusal(changes):
 )
 def test_a_job_that_cannot_deliver_is_refused(sandbox, changes, cause):
     assert cause in refusal(changes)
+    assert cause in command("submit", "--show", raydehaze.list("jobs")["jobs"][-1]["job"]).stdout
+
+
+def test_the_cluster_is_asked_whether_it_has_a_path(sandbox, tmp_path):
+    jobs = Jobs(None)
+    before = jobs.all()
+    assert (jobs.sees(f"{tmp_path}/it's absent"), jobs.sees(str(tmp_path))) == (False, True)
+    assert jobs.all() == before
 
 
 def test_every_node_must_reach_the_storage(sandbox, tmp_path):

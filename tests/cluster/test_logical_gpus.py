@@ -68,7 +68,12 @@ def test_by_default_each_gpu_gets_one_worker(call):
 
 
 def test_trials_share_gpus_two_by_two(call):
-    sharing = {"search.trials": 6, "search.concurrency": 6, "search.trials_per_gpu": 2}
+    sharing = {
+        "search.trials": 6,
+        "search.concurrency": 6,
+        "search.trials_per_gpu": 2,
+        "search.reruns": 0,
+    }
     result, noted = call("tune", "sgdn-losses", TINY_SGDN | IN_S3 | sharing)
     assert [trial["error"] for trial in result["trials"]] == [None] * 6
     processes = Counter({note["process"]: note["gpu"] for note in noted("training")}.values())

@@ -56,7 +56,7 @@ def test_both_papers_networks_train_from_s3(preset, tiny):
 
 
 def test_a_search_runs():
-    settings = TINY_SGDN | ON_ALL | {"cluster.workers": 1, "search.trials": 4}
+    settings = TINY_SGDN | ON_ALL | {"cluster.workers": 1, "search.trials": 4, "search.reruns": 0}
     result = succeeded(command("submit", "--json", "--", "tune", "sgdn-losses", *typed(settings)))
     assert [trial["error"] for trial in result["trials"]] == [None] * 4
 
