@@ -1,8 +1,8 @@
 """The script that MLflow runs to load a registered model. It travels with a copy of the package."""
 
-import functools
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import mlflow
@@ -12,6 +12,8 @@ from mlflow.exceptions import INVALID_PARAMETER_VALUE, MlflowException
 import raydehaze
 from raydehaze.errors import UserError
 from raydehaze.inference.requests import answer
+
+_REQUESTS_IN_MEMORY = 3
 
 
 class BadRequestError(MlflowException, ValueError):
@@ -25,7 +27,8 @@ class DehazingModel(mlflow.pyfunc.PythonModel):
     def load_context(self, context: Any) -> None:
         # Whoever loads a model through MLflow already runs its code.
         self.dehaze = raydehaze.load(context.artifacts["bundle"], trust_code=True)
-        self.one_at_a_time = threading.Lock()  # Bounds memory, and one request uses every core.
+        # The network uses every core. Meanwhile other requests can be decoded and encoded.
+        self.network, self.room = ThreadPoolExecutor(1), threading.Semaphore(_REQUESTS_IN_MEMORY)
 
     # MLflow turns most hints on `model_input` into a schema, and none fits images of any size.
     def predict(
@@ -39,8 +42,11 @@ class DehazingModel(mlflow.pyfunc.PythonModel):
         dehazer = self.dehaze.in_realtime() if options.get("realtime") else self.dehaze
         try:
             dehazer = dehazer.with_strength(options.get("strength", 1))
-            with self.one_at_a_time:
-                dehaze = functools.partial(dehazer, steps=steps, seed=seed)
+
+            def dehaze(image: Any) -> Any:
+                return self.network.submit(dehazer, image, steps=steps, seed=seed).result()
+
+            with self.room:
                 return answer(model_input, dehaze, options.get("format", "png"))
         except UserError as error:
             raise BadRequestError(str(error), INVALID_PARAMETER_VALUE) from None

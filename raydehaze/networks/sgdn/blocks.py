@@ -14,7 +14,6 @@ from raydehaze.layers.channels import (
 from raydehaze.layers.depthwise import DepthwiseConv
 
 _VALUES_WORTH_RECOMPUTING = 1 << 22
-_VALUES_IN_CACHE = 1 << 18
 
 
 class FeedForward(nn.Sequential):
@@ -29,26 +28,14 @@ class FeedForward(nn.Sequential):
 
     def forward(self, features: Tensor) -> Tensor:
         is_large = wants_cpu_kernels(features) and features.numel() >= _VALUES_WORTH_RECOMPUTING
-        before, widen, activate, narrow, after = self
-        if wants_cpu_kernels(features) and not torch.is_grad_enabled():
-            return after(_in_cache(before(features), widen, narrow))
         if not (features.requires_grad and is_large):
             return super().forward(features)
+        before, widen, activate, narrow, after = self
         # The widened features are a fifth of what a block keeps, and one product gives them again.
         mixed = checkpoint(
             lambda each: narrow(activate(widen(each))), before(features), use_reentrant=False
         )
         return after(mixed)
-
-
-def _in_cache(features: Tensor, widen: nn.Module, narrow: nn.Module) -> Tensor:
-    """Both layers on a few pixels at a time, so that the widened features never reach memory."""
-    pixels = features.permute(0, 2, 3, 1).flatten(0, 2)
-    mixed, step = torch.empty_like(pixels), _VALUES_IN_CACHE // features.shape[1]
-    for part, result in zip(pixels.split(step), mixed.split(step), strict=True):
-        result.copy_(narrow(widen(part[None, None].permute(0, 3, 1, 2)).relu_())[0, :, 0].T)
-    count, _, height, width = features.shape
-    return mixed.view(count, height, width, -1).permute(0, 3, 1, 2)
 
 
 def _kernel_branch(width: int, size: int, dilation: int) -> nn.Sequential:
