@@ -54,4 +54,6 @@ def test_a_darker_picture_does_not_win_on_fade_alone(tmp_path):
     assert dark["fade"] < good["fade"]
     assert f"<b>{dark['fade']:.3f}</b>" not in Location.of(result["report"]).read_text()
     assert any("darker picture" in line for line in result["warnings"])
-    assert winners([good, dark | {"darkening": good["darkening"]}])["fade"] == [1]
+    assert winners([good, dark | {"darkening": good["darkening"]}], result["metrics"])["fade"] == [
+        1
+    ]

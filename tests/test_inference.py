@@ -118,8 +118,9 @@ def test_evaluate_takes_the_test_split_of_a_folder_or_of_its_shards(model, tmp_p
     root = write_pairs(Location.of(tmp_path) / "train", 3).parent
     write_pairs(root / "test", 2, first=10)
     both = [evaluate(["hazy", model], data.uri) for data in (root, prepare_here(root).folder)]
-    for key in ("data_key", "comparisons"):
-        assert both[0][key] == both[1][key]
+    assert both[0]["data_key"] == both[1]["data_key"]
+    gaps = [[gap | {"data": ""} for gap in each["comparisons"]] for each in both]
+    assert gaps[0] == gaps[1]
     plain = both[0]["results"]
     assert [row["images"] for row in plain] == [2, 2]
 

@@ -12,7 +12,7 @@ from raydehaze.evaluation.metrics import psnr
 from raydehaze.imaging.planes import Planes
 from raydehaze.imaging.resize import resize
 from raydehaze.imaging.video.frames import planes_of
-from raydehaze.imaging.video.reading import PRECISE, open_video
+from raydehaze.imaging.video.reading import open_video
 from raydehaze.inference.compute import Compute
 from raydehaze.inference.dehazer import Dehazer
 from raydehaze.inference.model import Model
@@ -142,6 +142,14 @@ def test_a_span_that_cannot_be_had_is_named(tmp_path, span, message):
         dehaze("hazy", str(tmp_path), str(tmp_path / "out"), start=1)
 
 
+def colour_formulas(matrix, is_full_range):
+    """Of BT.709 or BT.601: RGB is (YCbCr - zero) @ factors."""
+    a, b, c, d = (1.5748, 0.1873, 0.4681, 1.8556) if matrix == 1 else (1.402, 0.3441, 0.7141, 1.772)
+    spans = np.array([[255]] * 3 if is_full_range else [[219], [224], [224]])
+    zero = np.array([0 if is_full_range else 16, 128, 128])
+    return zero, np.array([[1, 1, 1], [0, -b, d], [a, -c, 0]]) * 255 / spans
+
+
 @pytest.mark.parametrize(("matrix", "levels", "turns"), [(1, 1, 0), (2, 0, 1), (6, 2, 2)])
 def test_planes_give_the_picture_that_rgb_gives(tmp_path, matrix, levels, turns):
     picture = hazed(resize(real_photo("coffee.png"), 720, 1084), noise=0)
@@ -154,17 +162,18 @@ def test_planes_give_the_picture_that_rgb_gives(tmp_path, matrix, levels, turns)
         container.mux(stream.encode(frame) + stream.encode())
     with open(path, "rb") as file, open_video(file, "") as video:
         [frame] = video.frames()
-        planes, rgb = planes_of(frame), video.levels(frame)
+    planes, (zero, factors) = planes_of(frame), colour_formulas(matrix, levels == 2)
+    given = frame.to_ndarray().astype(np.float32)
+    chroma = [resize(each, 720, 1084) for each in given[720:].reshape(2, 360, -1)]
+    rgb = np.rot90((np.dstack([given[:720], *chroma]) - zero) @ factors, turns).clip(0, 255)
 
-    [quick], [plain] = (
-        TemporalDehazer(raydehaze.load(precision="fp32"))([each]) for each in (planes, rgb)
-    )
+    dehazer = raydehaze.load(precision="fp32")
+    [quick], [exact] = (TemporalDehazer(dehazer)([each]) for each in (planes, rgb.astype("f4")))
 
-    plain = av.VideoFrame.from_ndarray(plain).reformat(
-        format="yuv420p", dst_colorspace=matrix, dst_color_range=levels, **PRECISE
-    )
-    samples = np.concatenate([each.ravel() for each in (quick.luma, quick.blue, quick.red)])
-    assert psnr(samples, plain.to_ndarray().ravel()) > 50
+    luma, *chroma = (exact @ np.linalg.inv(factors) + zero).transpose(2, 0, 1)
+    chroma = [each.reshape(len(each) // 2, 2, -1, 2).mean((1, 3)) for each in chroma]
+    for found, expected in zip((quick.luma, quick.blue, quick.red), (luma, *chroma), strict=True):
+        assert psnr(found, expected) > 50
     assert psnr(quick.luma, planes.luma) < 30
 
 
