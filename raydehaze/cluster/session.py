@@ -64,7 +64,9 @@ def _joined(address: str) -> Iterator[None]:
             "`raydehaze submit -- ...`, or unset RAY_ADDRESS to run it here."
         )
     try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        # Or Ray logs an error that is none, for every pool of restartable Ray Data actors.
+        with environment(RAY_BACKEND_LOG_LEVEL=os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")):
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
         raise UserError(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from None
     try:

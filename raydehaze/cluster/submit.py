@@ -19,6 +19,7 @@ from raydehaze.results import JobState, Record
 from raydehaze.storage.retry import is_passing, retry
 
 JOB_MODULE = "raydehaze.cli.job"
+_PROBE = "path-probe-"
 _DEFAULT_ADDRESS = "http://127.0.0.1:8265"
 _LOG_CHARACTERS_A_SECOND = 50_000  # The API gives the whole log each time, so a long one waits.
 
@@ -78,16 +79,15 @@ class Jobs:
                 "changed": (each.end_time or each.start_time or 0) / 1000,
             }
             for each in sorted(found, key=lambda each: each.start_time or 0)
-            if each.submission_id
+            if each.submission_id and not each.submission_id.startswith(_PROBE)
         ]
 
     def sees(self, path: str) -> bool:
         """Whether the node that runs jobs has this path."""
-        job, command = f"probe-{secrets.token_hex(6)}", shlex.join(["test", "-e", path])
+        job, command = f"{_PROBE}{secrets.token_hex(6)}", shlex.join(["test", "-e", path])
         self._ask(lambda _: self._client.submit_job(entrypoint=command, submission_id=job), job)
         while (code := self.state(job)["exit_code"]) is None:
             time.sleep(0.2)
-        self._ask(self._client.delete_job, job)
         return code == 0
 
     def log(self, job: str) -> str:

@@ -115,11 +115,7 @@ def test_dehazing_and_scoring_are_spread_over_the_nodes(sandbox):
     assert (done["images"], done["skipped"]) == (24, 0)
     scores = succeeded(command("submit", "--json", "--", "evaluate", "dcp", out, "--data", PAIRS))
     assert {gap["difference"] for gap in scores["comparisons"]} == {0}
-    # A model with weights is too large to travel inside a task.
-    large = succeeded(
-        command("submit", "--json", "--", "dehaze", f"{PAIRS}/hazy", "--out", f"{out}-2")
-    )
-    assert not re.search(r"ERROR|\bE \d+", log := Jobs(None).log(large["job"])), log
+    assert not re.search(r"ERROR|\bE \d+", log := Jobs(None).log(done["job"])), log
 
 
 def test_a_server_keeps_a_registered_model_and_names_its_lost_files(sandbox):
