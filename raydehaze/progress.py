@@ -52,13 +52,16 @@ def progress_bar(label: str) -> Iterator[Update]:
         disable=not console.is_terminal,
     )
     task, last_line = bar.add_task(label, total=1, note="starting"), time.monotonic()
+    first: tuple[float, float] | None = None
 
     def update(share: float, note: str, is_milestone: bool = False) -> None:
-        nonlocal last_line
+        nonlocal last_line, first
+        first = first or (time.monotonic(), share)  # A resumed run does not start at 0.
         bar.update(task, completed=share, note=note)
         is_due = time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
         if bar.disable and (is_due or (is_milestone and isinstance(console.file, _Timed))):
-            left = int(bar.tasks[0].time_remaining or 0)
+            seconds, done = time.monotonic() - first[0], share - first[1]
+            left = int(seconds * (1 - share) / done) if done > 0 else 0
             remark = f", {left // 60}:{left % 60:02} left" * bool(left)
             console.print(f"{label} {share:.0%}{remark}, {note}")
             last_line = time.monotonic()

@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # Its tracebacks can show local variables, and so secrets.
 )
-for group in (data_verbs, run_verbs, model_verbs, upkeep_verbs):
+for group in (model_verbs, run_verbs, data_verbs, upkeep_verbs):
     app.add_typer(group.verbs)
 
 

@@ -16,9 +16,7 @@ MODEL_HELP = (
     "starter, a bundle folder or URI, models:/NAME/VERSION, models:/NAME@ALIAS, dcp or hazy."
 )
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
-Overrides = Annotated[
-    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)
-]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="KEY=VALUE", show_default=False)]
 Workers = Annotated[int | None, typer.Option(help="Use Ray Data, with at most this many actors.")]
 Realtime = Annotated[bool, typer.Option("--realtime", help="Run the network on a small copy.")]
 Strength = Annotated[float, typer.Option(help="0 gives the input, 1 the model's result.")]

@@ -80,7 +80,7 @@ def synthesize(
     seed: int = 0,
     as_json: Json = False,
 ) -> None:
-    """Make pairs from clear photos, with the haze that training's haze.* keys describe."""
+    """Make pairs from clear photos, with synthetic haze."""
     show(
         lambda: raydehaze.synthesize(
             clear,

@@ -29,6 +29,66 @@ verbs = typer.Typer()
 
 
 @verbs.command(cls=Verb)
+def dehaze(
+    names: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[MODEL] INPUT",
+            help=f"INPUT is an image, a video, a folder or a prefix. MODEL: {MODEL_HELP}",
+        ),
+    ],
+    out: Annotated[str, typer.Option(help="The file or folder to write.")],
+    strength: Strength = 1.0,
+    start: Annotated[str | None, typer.Option(help="Of a video's part: seconds or MM:SS.")] = None,
+    duration: Annotated[str | None, typer.Option(help="That part's length.")] = None,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Put the input beside the result.")
+    ] = False,
+    realtime: Realtime = False,
+    overwrite: Annotated[
+        bool,
+        typer.Option("--overwrite", help="Replace retouched results, and other files in --out."),
+    ] = False,
+    strip_metadata: Annotated[
+        bool, typer.Option("--strip-metadata", help="Drop time, place, camera and the like.")
+    ] = False,
+    workers: Workers = None,
+    steps: Steps = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    trust_code: TrustCode = False,
+    as_json: Json = False,
+) -> None:
+    """Remove the haze from images or a video. With no MODEL, it uses starter."""
+    if len(names) > 2:
+        raise UserError("Give one INPUT, after an optional MODEL. For many images, give a folder.")
+    model, images = ["starter", *names][-2:]
+    show(
+        lambda: raydehaze.dehaze(
+            model,
+            images,
+            out,
+            strength=strength,
+            start=start,
+            duration=duration,
+            compare=compare,
+            realtime=realtime,
+            overwrite=overwrite,
+            strip_metadata=strip_metadata,
+            workers=workers,
+            steps=steps,
+            seed=seed,
+            device=device,
+            precision=precision,
+            trust_code=trust_code,
+        ),
+        render.dehaze,
+        as_json,
+    )
+
+
+@verbs.command(cls=Verb)
 def evaluate(
     models: Annotated[list[str], typer.Argument(help=f"{MODEL_HELP} Or a folder of results.")],
     data: Annotated[
@@ -103,66 +163,6 @@ def evaluate(
 
 
 @verbs.command(cls=Verb)
-def dehaze(
-    names: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="[MODEL] INPUT",
-            help=f"INPUT is an image, a video, a folder or a prefix. MODEL: {MODEL_HELP}",
-        ),
-    ],
-    out: Annotated[str, typer.Option(help="The file or folder to write.")],
-    strength: Strength = 1.0,
-    start: Annotated[str | None, typer.Option(help="Of a video's part: seconds or MM:SS.")] = None,
-    duration: Annotated[str | None, typer.Option(help="That part's length.")] = None,
-    compare: Annotated[
-        bool, typer.Option("--compare", help="Put the input beside the result.")
-    ] = False,
-    realtime: Realtime = False,
-    overwrite: Annotated[
-        bool,
-        typer.Option("--overwrite", help="Replace retouched results, and other files in --out."),
-    ] = False,
-    strip_metadata: Annotated[
-        bool, typer.Option("--strip-metadata", help="Drop time, place, camera and the like.")
-    ] = False,
-    workers: Workers = None,
-    steps: Steps = None,
-    seed: Seed = 0,
-    device: Device = "auto",
-    precision: Precision = "auto",
-    trust_code: TrustCode = False,
-    as_json: Json = False,
-) -> None:
-    """Remove the haze from images or a video. With no MODEL, it uses starter."""
-    if len(names) > 2:
-        raise UserError("Give one INPUT, after an optional MODEL. For many images, give a folder.")
-    model, images = ["starter", *names][-2:]
-    show(
-        lambda: raydehaze.dehaze(
-            model,
-            images,
-            out,
-            strength=strength,
-            start=start,
-            duration=duration,
-            compare=compare,
-            realtime=realtime,
-            overwrite=overwrite,
-            strip_metadata=strip_metadata,
-            workers=workers,
-            steps=steps,
-            seed=seed,
-            device=device,
-            precision=precision,
-            trust_code=trust_code,
-        ),
-        render.dehaze,
-        as_json,
-    )
-
-
-@verbs.command(cls=Verb)
 def promote(
     model: Annotated[
         str, typer.Argument(help="models:/NAME/VERSION. With --rollback, NAME will do.")
@@ -179,7 +179,7 @@ def promote(
     trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
-    """Move a registry alias, if the model scores at least as well as its holder."""
+    """Move a registry alias to a model that scores as well."""
     result = show(
         lambda: raydehaze.promote(
             model,
@@ -207,7 +207,7 @@ def export(
     trust_code: TrustCode = False,
     as_json: Json = False,
 ) -> None:
-    """Write an ONNX file for images of any size, checked against torch."""
+    """Write an ONNX file for images of any size."""
     show(
         lambda: raydehaze.export(
             model,

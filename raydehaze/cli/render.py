@@ -203,9 +203,10 @@ def listed(result: results.Listed) -> str:
     parts, found = [], cast(dict[str, list[results.Record]], result)
     for kind, rows in found.items():
         keys = list(dict.fromkeys(key for row in rows for key in row))
-        titles = [kind, *("size" if key == "bytes" else key for key in keys[1:])]
+        renamed = {"bytes": "Size", "score": "PSNR" if kind == "models" else "Score"}
+        titles = [kind.capitalize(), *(renamed.get(key, key.capitalize()) for key in keys[1:])]
         columns = [
-            [title.capitalize()]
+            [title]
             + ["-" if row.get(key) is None else forms.get(key, str)(row[key]) for row in rows]
             for key, title in zip(keys, titles, strict=False)
         ]

@@ -77,7 +77,7 @@ def run(
 def submit(
     context: typer.Context,
     command: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- VERB ...]", show_default=False)
+        list[str] | None, typer.Argument(metavar="-- VERB", show_default=False)
     ] = None,
     address: Address = None,
     detach: Annotated[bool, typer.Option("--detach", help="Return once it is submitted.")] = False,
@@ -118,8 +118,9 @@ def submit(
 
 @verbs.command(cls=Verb)
 def check(overrides: Overrides = None, as_json: Json = False) -> None:
-    """Try this machine or cluster: versions, devices, storage, MLflow, links and a few steps.
+    """Test whether this machine or cluster is ready to train.
 
+    It tries versions, devices, storage, MLflow, links and a few steps.
     It takes the keys run.storage, data.uri, data.photos, cluster.device, cluster.workers and
     train.precision.
     """
@@ -131,5 +132,5 @@ def check(overrides: Overrides = None, as_json: Json = False) -> None:
 def init(
     folder: Annotated[str, typer.Argument(help="Where the copies go.")], as_json: Json = False
 ) -> None:
-    """Copy out pipelines/, tune_spaces/, infra/ and examples/, to edit."""
+    """Copy out pipelines, spaces, examples and cluster files."""
     show(lambda: raydehaze.init(folder), render.init, as_json)

@@ -15,13 +15,13 @@ verbs = typer.Typer()
 def list_(
     kinds: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[runs|searches|jobs|models]...", show_default=False),
+        typer.Argument(metavar="runs|searches|jobs|models", show_default=False),
     ] = None,
     storage: Storage = None,
     address: Address = None,
     as_json: Json = False,
 ) -> None:
-    """Show runs, searches, jobs and models, with their state, best score and size."""
+    """Show runs, searches, jobs and models."""
     show(
         lambda: raydehaze.list(kinds or (), storage=storage, address=address),
         render.listed,
@@ -46,5 +46,5 @@ def prune(
     yes: Annotated[bool, typer.Option("--yes", help="Delete them.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show the checkpoints of finished runs and the unused caches, and delete them if told to."""
+    """Show what storage can be freed, and free it with --yes."""
     show(lambda: raydehaze.prune(storage, yes=yes), render.prune, as_json)

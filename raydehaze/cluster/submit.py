@@ -36,7 +36,8 @@ class Jobs:
                 self._client = JobSubmissionClient(self.address)
         except AuthenticationError:
             raise UserError(
-                f"The cluster at {redact(self.address)} wants its token. Set RAY_AUTH_TOKEN to it."
+                f"Ray needs the cluster's token. Set RAY_AUTH_TOKEN to it and, unless the cluster "
+                f"is at {redact(self.address)}, give --address."
             ) from None
         except (OSError, RuntimeError, ValueError):
             raise UserError(

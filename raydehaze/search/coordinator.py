@@ -57,6 +57,7 @@ class Coordinator:
         self.trials = self._store.load()
         self._interrupted = list(filter(agenda.is_unfinished, self.trials))
         self._open: dict[int, TrackedRun] = {}
+        self._progress: dict[int, float] = {}
         self._origin = time.monotonic() - (record.values.get("seconds", 0) if record else 0)
 
     def out_of_time(self) -> bool:
@@ -88,6 +89,7 @@ class Coordinator:
                 trial.by_pair = report.by_pair
             trial.curve = sorted((dict(trial.curve) | {check: score}).items())
             trial.latency, trial.steps = report.metrics.get("latency"), report.step
+            self._progress[trial.number] = report.progress
             speed = report.metrics.get("samples_per_second")
             notes = f"{self._agenda.name(trial)} at step {report.step}: {self._shown(score):.4g}"
             self._tell(notes + (f", {speed:.1f} samples/s" if speed else ""))
@@ -121,7 +123,8 @@ class Coordinator:
 
     def _tell(self, news: str) -> None:
         total = max(self._search.trials, len(self.trials))
-        self._show(self._ended() / total, f"{self._ended()} of {total} done; {news}", True)
+        done = self._ended() + sum(self._progress.get(number, 0) for number in self._open)
+        self._show(done / total, f"{self._ended()} of {total} done; {news}", True)
 
     def _save(self, trial: Trial) -> None:
         self._job.require_lease()
