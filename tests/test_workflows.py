@@ -170,6 +170,15 @@ def test_workers_stop_once_their_driver_has_left():
     assert sender.is_unwanted()
 
 
+def test_a_driver_knows_of_reports_that_are_not_yet_delivered():
+    delivered = []
+    with relay(delivered.append, seconds=600) as sender:
+        assert not sender.has_sent()
+        sender.send_last("A step")
+        assert (sender.has_sent(), delivered) == (True, [])
+    assert delivered == ["A step"]
+
+
 def test_steps_that_a_resumed_run_repeats_are_logged_once():
     client, run_id = open_client(), None
     for steps in ([1, 2, 3], [2, 3, 4]):

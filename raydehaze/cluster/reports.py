@@ -34,11 +34,12 @@ class _Inbox:
     def __init__(self) -> None:
         self._messages: list[Any] = []
         self._undelivered = 0
-        self._stop = False
+        self._stop = self._used = False
 
     def put(self, message: Any) -> bool:
         self._messages.append(message)
         self._undelivered += 1
+        self._used = True
         return self._stop
 
     def take(self) -> list[Any]:
@@ -51,6 +52,9 @@ class _Inbox:
 
     def answer(self) -> bool | None:
         return None if self._undelivered else self._stop
+
+    def is_used(self) -> bool:
+        return self._used
 
 
 class Sender:
@@ -94,6 +98,10 @@ class Sender:
 
     def call_stop(self) -> None:
         self._inbox.confirm.remote(0, True)
+
+    def has_sent(self) -> bool:
+        """Whether any worker has. On a busy node, delivery can be seconds behind."""
+        return bool(ray.get(self._inbox.is_used.remote()))
 
 
 def _unless_gone(reply: Any) -> Any:

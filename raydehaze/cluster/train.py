@@ -29,11 +29,9 @@ def train_on_cluster(
 ) -> Outcome:
     """`track` is called on the driver, so workers need no way to MLflow."""
     endings: list[Outcome | RunError] = []
-    started = threading.Event()
 
     def receive(message: Report | Outcome | RunError) -> bool | None:
         if isinstance(message, Report):
-            started.set()
             watch.heard()
             return track(message)
         endings.append(message)
@@ -55,7 +53,7 @@ def train_on_cluster(
             except KeyboardInterrupt:
                 sender.call_stop()
                 on_interrupt()
-                futures.wait([fitting], STOP_SECONDS * started.is_set())
+                futures.wait([fitting], STOP_SECONDS * sender.has_sent())
                 raise
     if isinstance(endings[-1], RunError):
         raise endings[-1]

@@ -85,7 +85,7 @@ def test_a_manifest_has_the_settings_that_the_hosts_are_tested_with(name):
 def test_a_jobs_entrypoint_parses_and_can_resume(name):
     spec = MANIFESTS[name]["spec"]
     program, *arguments = shlex.split(spec["entrypoint"])
-    assert (program, check_command(get_group(app), arguments)) == ("raydehaze", arguments[1])
+    assert (program, check_command(get_group(app), arguments)[0]) == ("raydehaze", arguments[1])
     keys = dict(argument.split("=") for argument in arguments[2:])
     assert (keys["run.storage"][:5], "run.name" in keys) == ("s3://", True)
     gpus = int(keys.get("cluster.workers") or keys["search.concurrency"])
