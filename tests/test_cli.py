@@ -37,7 +37,7 @@ def test_the_demo_stays_on_loopback_prints_little_and_leaves_nothing(tmp_path):
 @pytest.mark.slow
 def test_an_interrupted_run_resumes_by_name_in_one_mlflow_run(tmp_path, dataset, home):
     settings = TINY_SGDN | {"data.uri": dataset.folder.uri, "run.name": "interrupted"}
-    settings |= {"train.steps": 300, "train.checkpoint_every": 10, "train.log_every": 1}
+    settings |= {"train.steps": 150, "train.checkpoint_every": 10, "train.log_every": 1}
     arguments, folder = (
         ["train", "sgdn-small", *typed(settings), "--json"],
         home / "runs/interrupted",

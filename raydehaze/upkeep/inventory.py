@@ -56,7 +56,7 @@ class StoredRun:
             **({"trials": len(trials)} if trials else {"steps": steps}),
             "score": self.values.get("score", score) if self.state == "finished" else score,
             "bytes": self.bytes_in(self.folder),
-            "changed": max(f.modified_ns for f in self.files if f.size) / 1e9,
+            "changed": max((f.modified_ns for f in self.files if f.size), default=0) / 1e9,
         }
 
     def _reached(self) -> tuple[int | None, float | None]:
