@@ -65,6 +65,7 @@ def test_the_encoder_learns_at_its_share_of_the_rate(encoder, optimiser):
     assert moved(0) == 0 < moved(0.25)
 
 
+@pytest.mark.slow
 def test_it_trains_from_photos_alone_and_the_bundle_holds_the_encoder(cluster, encoder, photos, s3):
     for name in ("config.json", "model.safetensors"):
         (s3 / "encoder" / name).write((encoder / name).read_bytes())

@@ -146,6 +146,7 @@ def test_given_maps_keep_their_precision_and_are_never_stale(tmp_path, prepare_h
         np.testing.assert_allclose(row, np.linspace(0, 255, 64), atol=2)
 
 
+@pytest.mark.slow
 def test_finished_stages_are_reused_and_the_denoiser_sees_the_estimators_depth(dataset, stages):
     def add_depth(name):
         pipeline, job = stages(dataset, name, {"train.steps": 60})

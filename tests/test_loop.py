@@ -81,6 +81,7 @@ def train_as_rank(rank, folder):
     assert torch.equal(first, second)
 
 
+@pytest.mark.slow
 def test_workers_that_round_differently_keep_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
     torch.multiprocessing.spawn(train_as_rank, (tmp_path,), nprocs=2)

@@ -196,6 +196,7 @@ def test_only_a_gain_that_fresh_seeds_repeat_displaces_the_base(tmp_path, settin
     assert tune("", {"run.name": "confirmed"}) == result
 
 
+@pytest.mark.slow
 def test_seeds_train_side_by_side_and_end_in_a_mean_and_its_spread(tmp_path, settings, dataset):
     del settings["search.reruns"]
     pipeline = {

@@ -223,6 +223,7 @@ def test_prepare_never_writes_among_a_users_files(pairs, tmp_path):
         prepare(pairs.uri, str(tmp_path))
 
 
+@pytest.mark.slow
 def test_scores_and_pictures_do_not_depend_on_workers_or_batches(
     trained, pairs, tmp_path, monkeypatch
 ):
