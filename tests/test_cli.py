@@ -77,9 +77,12 @@ def test_a_mistake_exits_2_with_one_message(arguments, cause, pairs, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+@pytest.mark.parametrize(
+    ("arguments", "needed"),
+    [(["--help"], {"typer"}), (["submit", "--show=a", "--address=127.0.0.1:1"], {"typer", "ray"})],
+)
+def test_a_light_command_imports_nothing_heavy(arguments, needed):
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported
-    assert not imported & {"torch", "ray", "mlflow", "optuna", "fvcore"}
+    assert imported & {"typer", "torch", "ray", "mlflow", "optuna", "fvcore"} == needed

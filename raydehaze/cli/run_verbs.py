@@ -91,7 +91,6 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Run any other verb as a Ray job, or show, follow or stop one."""
-    from raydehaze.cli.checks import check_command
     from raydehaze.workflows import submit as jobs
 
     actions = {jobs.show: shown, jobs.follow: follow, jobs.stop: stop}
@@ -99,6 +98,8 @@ def submit(
     if len(asked) + bool(command) != 1:
         raise UserError("Give one of: -- VERB ..., --show JOB, --follow JOB or --stop JOB.")
     if command:
+        from raydehaze.cli.checks import check_command  # It imports torch.
+
         as_json |= "--json" in command
         command += ["--json"] * (as_json and "--json" not in command)
         config, paths = check_command(context.find_root().command, command)

@@ -10,7 +10,6 @@ from ray._private import node, ray_constants
 from ray.autoscaler.v2.utils import is_autoscaler_v2
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
 from ray.experimental.internal_kv import _internal_kv_get, internal_kv_get_gcs_client
-from ray.train.v2._internal.constants import VALIDATE_STORAGE_MARKER_FILENAME
 
 MEMORY_ROOT = "/raydehaze"
 
@@ -56,6 +55,9 @@ def is_refused(placement_group: str) -> bool:
 
 class _SharedLooking(fs.FSSpecHandler):
     def get_file_info(self, paths: list[str]) -> list[Any]:
+        # Imported here, because Ray Train would add a second to the start of every task.
+        from ray.train.v2._internal.constants import VALIDATE_STORAGE_MARKER_FILENAME
+
         # Ray looks for this file from every process, to see that the storage is shared.
         if all(path.endswith(VALIDATE_STORAGE_MARKER_FILENAME) for path in paths):
             return [fs.FileInfo(path, fs.FileType.File) for path in paths]

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import pickle
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -22,27 +23,29 @@ class _Warning(str):
 
 
 class _Forwarder(logging.Handler):
-    def __init__(self, inbox: Any) -> None:
+    def __init__(self, post: Callable[[_Warning], object]) -> None:
         super().__init__(logging.WARNING)
-        self._inbox = inbox
+        self._post = post
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._inbox.put.remote(_Warning(record.getMessage()))
+        self._post(_Warning(record.getMessage()))
 
 
 class _Inbox:
+    """It holds messages pickled, or its process would import torch to read the first."""
+
     def __init__(self) -> None:
-        self._messages: list[Any] = []
+        self._messages: list[bytes] = []
         self._undelivered = 0
         self._stop = self._used = False
 
-    def put(self, message: Any) -> bool:
+    def put(self, message: bytes) -> bool:
         self._messages.append(message)
         self._undelivered += 1
         self._used = True
         return self._stop
 
-    def take(self) -> list[Any]:
+    def take(self) -> list[bytes]:
         messages, self._messages = self._messages, []
         return messages
 
@@ -64,13 +67,13 @@ class Sender:
         self._inbox, self._reply, self._stop = inbox, None, False
 
     def send(self, message: Any) -> None:
-        reply = self._inbox.put.remote(message)
+        reply = self._post(message)
         self._reply = self._reply or reply
 
     @contextmanager
     def forwarding_warnings(self) -> Iterator[None]:
         """A worker's own log stays on its node, where the user never looks."""
-        _package_log.addHandler(forwarder := _Forwarder(self._inbox))
+        _package_log.addHandler(forwarder := _Forwarder(self._post))
         try:
             yield
         finally:
@@ -94,7 +97,7 @@ class Sender:
         return bool(answer)
 
     def send_last(self, message: Any) -> None:
-        _unless_gone(self._inbox.put.remote(message))
+        _unless_gone(self._post(message))
 
     def call_stop(self) -> None:
         self._inbox.confirm.remote(0, True)
@@ -102,6 +105,9 @@ class Sender:
     def has_sent(self) -> bool:
         """Whether any worker has. On a busy node, delivery can be seconds behind."""
         return bool(ray.get(self._inbox.is_used.remote()))
+
+    def _post(self, message: Any) -> Any:
+        return self._inbox.put.remote(pickle.dumps(message))
 
 
 def _unless_gone(reply: Any) -> Any:
@@ -141,7 +147,8 @@ def relay(
         last_round = False
         while not last_round:
             last_round = done.wait(seconds)
-            if answers := [answer(message) for message in ray.get(inbox.take.remote())]:
+            messages = map(pickle.loads, ray.get(inbox.take.remote()))
+            if answers := [answer(message) for message in messages]:
                 inbox.confirm.remote(len(answers), any(answers))
 
     courier = threading.Thread(target=deliver)
