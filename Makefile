@@ -1,6 +1,8 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 LOCAL_TESTS := --ignore tests/cluster --ignore tests/hosts
+# Tests run many processes on few cores, where OpenMP's usual spinning starves the one it awaits.
+PYTEST := env GOMP_SPINCOUNT=10000 $(BIN)/pytest
 
 .PHONY: setup demo test test-cluster test-slow test-sandbox test-hosts lint bench bench-gpu reference
 
@@ -21,21 +23,21 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest $(LOCAL_TESTS) -m "not slow"
+	$(PYTEST) $(LOCAL_TESTS) -m "not slow"
 
 # Needs `minio`, PostgreSQL and `ip` on the PATH.
 test-cluster: test-sandbox test-hosts test-slow
 
 test-slow: setup
-	$(BIN)/pytest $(LOCAL_TESTS) -m slow
+	$(PYTEST) $(LOCAL_TESTS) -m slow
 
 test-sandbox: setup
-	$(BIN)/pytest tests/cluster
+	$(PYTEST) tests/cluster
 
 # The hosts' network and processes lie in namespaces of their own.
 test-hosts: setup
 	unshare --map-root-user --net --pid --fork --mount-proc \
-		sh -c 'ip link set lo up && $(BIN)/pytest tests/hosts; exit $$?'
+		sh -c 'ip link set lo up && $(PYTEST) tests/hosts; exit $$?'
 
 # ARGS=--help lists the parts and the options. Some parts need `minio` on the PATH.
 bench: setup

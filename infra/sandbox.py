@@ -105,6 +105,7 @@ class Sandbox:
     ) -> None:
         """`launcher` is a command that runs the node, perhaps with a disk of its own."""
         options = {"gcs_address": f"{HOST}:{self.ports['gcs']}", "num_cpus": cpus, "num_gpus": gpus}
+        options["include_log_monitor"] = False  # The head's already reads this folder of logs.
         self._start_ray(name, options, variables or {}, launcher)
 
     def kill(self, name: str) -> None:

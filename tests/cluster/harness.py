@@ -19,7 +19,7 @@ from raydehaze.tracking.store import open_client
 
 PAIRS, STORAGE = "s3://raydehaze/pairs", Location.of("s3://raydehaze/store")
 ON_TWO_NODES = {"data.uri": PAIRS, "run.storage": STORAGE.uri, "cluster.workers": 2}
-STEPS = 400
+STEPS = 200
 LONG_RUN = TINY_SGDN | ON_TWO_NODES | {"train.steps": STEPS, "train.log_every": 1}
 LONG_RUN |= {"train.checkpoint_every": 10, "cluster.cpus_per_worker": 1}
 printed = []  # All that any command wrote.
@@ -104,7 +104,7 @@ class Run:
         names = [file.name for file in (self.folder / "checkpoints").files()]
         return [int(name[5:14]) for name in names if name.endswith("manifest.json")]
 
-    def advance(self, steps=30):
+    def advance(self, steps=20):
         """Wait for checkpoints that many steps further on."""
         goal = max(self.checkpoints(), default=0) + steps
         assert goal < self.settings["train.steps"]

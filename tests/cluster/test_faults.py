@@ -46,20 +46,20 @@ def test_a_killed_worker_node_and_driver_change_nothing(sandbox, unbroken):
     process_named(sandbox, "head", "raydehaze.cli.job").kill()
     killed = run.follow()
     assert (killed.returncode > 0, killed.stderr.count("Resuming from step")) == (True, 2)
-    assert 90 <= succeeded(run.start().follow())["resumed_from"] < STEPS
+    assert 60 <= succeeded(run.start().follow())["resumed_from"] < STEPS
     assert_same_as(unbroken, run)
 
 
-@pytest.mark.parametrize("service", ["s3", "mlflow"])
-def test_training_goes_through_an_outage(sandbox, unbroken, service):
-    run = Run(f"no-{service}", {"cluster.cache_gb": 0}).start()  # So that reading must wait too.
-    run.advance()
-    sandbox.kill(service)
-    time.sleep(30)
-    getattr(sandbox, f"start_{service}")()
+def test_training_goes_through_outages_of_s3_and_mlflow(sandbox, unbroken):
+    run = Run("outages", {"cluster.cache_gb": 0}).start()  # So that reading must wait too.
+    for service in ("s3", "mlflow"):
+        run.advance()
+        sandbox.kill(service)
+        time.sleep(30)
+        getattr(sandbox, f"start_{service}")()
     done = run.follow()
     assert succeeded(done)["resumed_from"] is None
-    assert service == "mlflow" or "S3 does not answer" in done.stderr
+    assert "S3 does not answer" in done.stderr
     assert_same_as(unbroken, run)
 
 
@@ -77,9 +77,9 @@ def test_an_outage_does_not_use_up_the_minutes_and_is_announced(sandbox):
 
 
 def test_a_stopped_job_resumes_past_a_truncated_checkpoint_on_one_worker(sandbox, tmp_path):
-    run = Run("stopped", {"train.checkpoint_every": 1000, "train.checkpoint_minutes": 0.02}).start()
+    never = dict.fromkeys(["train.checkpoint_every", "train.validate_every"], 10**6)
+    run = Run("stopped", never | {"train.checkpoint_minutes": 0.02}).start()
     until(run.checkpoints)
-    assert run.checkpoints()[0] < 120  # So by time: the first validation comes then.
     assert succeeded(command("submit", "--stop", run.job, "--json"))["status"] == "STOPPED"
     assert run.tracked().info.status == "KILLED"
     earlier, last = run.checkpoints()

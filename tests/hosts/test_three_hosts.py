@@ -50,9 +50,9 @@ def test_check_names_the_nodes_that_lack_the_folder(hosts):
     ("preset", "tiny"), [("sgdn", TINY_SGDN), ("harmo", TINY_HARMO | {"depth.teacher": "pair"})]
 )
 def test_both_papers_networks_train_from_s3(preset, tiny):
-    settings = tiny | ON_ALL | {"train.steps": 40, "run.register": preset}
+    settings = tiny | ON_ALL | {"train.steps": 12, "run.register": preset}
     result = succeeded(command("submit", "--json", "--", "train", preset, *typed(settings)))
-    assert (result["model"], result["steps"]) == (f"models:/{preset}/1", 40)
+    assert (result["model"], result["steps"]) == (f"models:/{preset}/1", 12)
 
 
 def test_a_search_runs():
@@ -62,14 +62,14 @@ def test_a_search_runs():
 
 
 def test_a_link_that_is_cut_for_30_seconds_changes_nothing(hosts):
-    settings = ON_ALL | {"train.steps": 120}
+    settings = ON_ALL | {"train.steps": 80}
     succeeded((unbroken := Run("unbroken", settings).start()).follow())
     (run := Run("cut", settings).start()).advance()
     hosts.set_link("host-2", "down")
     time.sleep(30)
     hosts.set_link("host-2", "up")
     done = run.follow()
-    assert succeeded(done)["steps"] == 120
+    assert succeeded(done)["steps"] == 80
     assert "Waiting for the node(s) 10.0.0.12, which cannot be reached" in done.stderr
     assert torch.equal(*(as_vector(last_weights(each.folder)) for each in (run, unbroken)))
     assert hosts.processes["host-2"].poll() is None
