@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 _SECONDS_BETWEEN_LINES = 30
+_SECONDS_OF_HISTORY = 600  # For the time left. One task can take minutes.
 # Markup is off because file names are text, whatever brackets they hold.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -49,19 +50,17 @@ def progress_bar(label: str) -> Iterator[Update]:
         console=console,
         transient=True,
         refresh_per_second=2,
+        speed_estimate_period=_SECONDS_OF_HISTORY,
         disable=not console.is_terminal,
     )
     task, last_line = bar.add_task(label, total=1, note="starting"), time.monotonic()
-    first: tuple[float, float] | None = None
 
     def update(share: float, note: str, is_milestone: bool = False) -> None:
-        nonlocal last_line, first
-        first = first or (time.monotonic(), share)  # A resumed run does not start at 0.
+        nonlocal last_line
         bar.update(task, completed=share, note=note)
         is_due = time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
         if bar.disable and (is_due or (is_milestone and isinstance(console.file, _Timed))):
-            seconds, done = time.monotonic() - first[0], share - first[1]
-            left = int(seconds * (1 - share) / done) if done > 0 else 0
+            left = int(bar.tasks[0].time_remaining or 0)
             remark = f", {left // 60}:{left % 60:02} left" * bool(left)
             console.print(f"{label} {share:.0%}{remark}, {note}")
             last_line = time.monotonic()
