@@ -26,7 +26,7 @@ test: lint
 	$(PYTEST) $(LOCAL_TESTS) -m "not slow"
 
 # Needs `minio`, PostgreSQL and `ip` on the PATH.
-test-cluster: test-sandbox test-hosts test-slow
+test-cluster: test-slow test-sandbox test-hosts
 
 test-slow: setup
 	$(PYTEST) $(LOCAL_TESTS) -m slow

@@ -1,4 +1,5 @@
 import os
+import time
 
 import boto3
 import pytest
@@ -18,6 +19,11 @@ from raydehaze.workflows.prepare import prepare
 os.environ["HF_HUB_OFFLINE"] = "1"  # Read when the test modules import transformers.
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if time.time() > float(os.environ.get("TESTS_START_BEFORE", "inf")):
+        pytest.skip(f"NOT RUN, for lack of time: {item.nodeid}")
 
 
 @pytest.fixture(scope="session", autouse=True)
