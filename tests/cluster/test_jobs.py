@@ -110,10 +110,12 @@ def test_a_users_own_file_is_searched_and_trained_and_outlived(sandbox, tmp_path
 def test_dehazing_and_scoring_are_spread_over_the_nodes(sandbox):
     out = "s3://raydehaze/dehazed"
     done = succeeded(
-        command("submit", "--json", "--", "dehaze", "dcp", f"{PAIRS}/hazy", "--out", out)
+        command("submit", "--json", "--", "dehaze", "starter", f"{PAIRS}/hazy", "--out", out)
     )
     assert (done["images"], done["skipped"]) == (24, 0)
-    scores = succeeded(command("submit", "--json", "--", "evaluate", "dcp", out, "--data", PAIRS))
+    scores = succeeded(
+        command("submit", "--json", "--", "evaluate", "starter", out, "--data", PAIRS)
+    )
     assert {gap["difference"] for gap in scores["comparisons"]} == {0}
     assert not re.search(r"ERROR|\bE \d+", log := Jobs(None).log(done["job"])), log
 
