@@ -8,11 +8,16 @@ from pathlib import Path
 from raydehaze.errors import UserError
 from raydehaze.inference.baselines import BASELINES
 from raydehaze.inference.bundle import Bundle, hash_weights
-from raydehaze.inference.names import STARTER, is_registered
 from raydehaze.networks import NETWORKS
 from raydehaze.storage.location import MANIFEST, Location
 
+STARTER = "starter"
 STARTER_FOLDER = Location.of(Path(__file__).parent / STARTER)
+BUILT_IN = (STARTER, *BASELINES)  # These names mean no file.
+
+
+def is_registered(model: str) -> bool:
+    return model.startswith("models:")
 
 
 def pinned(model: str) -> str:

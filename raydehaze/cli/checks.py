@@ -8,7 +8,7 @@ from raydehaze.config.fields import flatten, to_plain
 from raydehaze.config.files import parse_overrides
 from raydehaze.config.space import read_space
 from raydehaze.errors import UserError, suggest
-from raydehaze.inference.names import BUILT_IN, is_registered
+from raydehaze.loading import BUILT_IN, is_registered
 from raydehaze.networks.configs import load_config
 from raydehaze.pipeline.spec import INPUTS, MODELS, listed, load_pipeline, resolve
 

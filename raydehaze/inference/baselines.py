@@ -6,7 +6,6 @@ from torch.nn import functional
 
 from raydehaze.imaging.guided import guided_filter
 from raydehaze.inference.model import Model
-from raydehaze.inference.names import DARK_CHANNEL, UNCHANGED
 
 
 class Unchanged(Model):
@@ -36,4 +35,4 @@ class DarkChannelPrior(Model):
         return -functional.max_pool2d(rows, (1, self.PATCH), 1, (0, reach))
 
 
-BASELINES: dict[str, type[Model]] = {UNCHANGED: Unchanged, DARK_CHANNEL: DarkChannelPrior}
+BASELINES: dict[str, type[Model]] = {"hazy": Unchanged, "dcp": DarkChannelPrior}

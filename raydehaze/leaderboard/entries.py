@@ -11,10 +11,9 @@ from raydehaze.evaluation.cost import count_macs, count_parameters
 from raydehaze.evaluation.outputs import OutputFolder
 from raydehaze.evaluation.scoring import Contender
 from raydehaze.inference.bundle import Bundle
-from raydehaze.inference.names import BUILT_IN, is_registered
 from raydehaze.inference.portable import PortableModel
 from raydehaze.leaderboard.sets import ImageSet
-from raydehaze.loading import load_bundle, pinned
+from raydehaze.loading import BUILT_IN, is_registered, load_bundle, pinned
 from raydehaze.storage.location import MANIFEST, Location
 
 

@@ -11,8 +11,7 @@ from raydehaze.config.identity import is_resumption
 from raydehaze.config.schema import Config, check_name
 from raydehaze.config.space import Space, read_space
 from raydehaze.errors import UserError, abridge, suggest
-from raydehaze.inference.names import BUILT_IN, is_registered
-from raydehaze.loading import pinned
+from raydehaze.loading import BUILT_IN, is_registered, pinned
 from raydehaze.progress import console
 from raydehaze.runs.record import RUNS, SEARCHES, RunRecord, storage_at
 from raydehaze.storage.location import Location

@@ -9,9 +9,8 @@ from raydehaze.imaging.files import format_of, is_image, why_unsupported
 from raydehaze.imaging.span import Span
 from raydehaze.inference.compute import check_choice
 from raydehaze.inference.dehazer import check_options
-from raydehaze.inference.names import STARTER
 from raydehaze.inference.portable import PortableModel
-from raydehaze.loading import load_bundle
+from raydehaze.loading import STARTER, load_bundle
 from raydehaze.results import Dehazed
 from raydehaze.storage.location import Location
 from raydehaze.storage.made import is_retouched

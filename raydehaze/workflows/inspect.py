@@ -11,8 +11,7 @@ from raydehaze.errors import UserError
 from raydehaze.evaluation.cost import count_macs, count_parameters
 from raydehaze.inference import bundle
 from raydehaze.inference.model import Model
-from raydehaze.inference.names import BUILT_IN, is_registered
-from raydehaze.loading import load_bundle
+from raydehaze.loading import BUILT_IN, is_registered, load_bundle
 from raydehaze.networks.configs import load_config, recipe_for
 from raydehaze.results import Record
 from raydehaze.runs.datasets import describe_dataset
