@@ -78,11 +78,15 @@ def test_a_mistake_exits_2_with_one_message(arguments, cause, pairs, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "needed"),
-    [(["--help"], {"typer"}), (["submit", "--show=a", "--address=127.0.0.1:1"], {"typer", "ray"})],
+    ("arguments", "status", "needed"),
+    [
+        (["--help"], 0, {"typer"}),
+        (["submit", "--show=a", "--address=127.0.0.1:1"], 2, {"typer", "ray"}),
+    ],
 )
-def test_a_light_command_imports_nothing_heavy(arguments, needed):
+def test_a_light_command_imports_nothing_heavy(arguments, status, needed):
     command = [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments]
     done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == status
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert imported & {"typer", "torch", "ray", "mlflow", "optuna", "fvcore"} == needed

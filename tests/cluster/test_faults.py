@@ -80,6 +80,7 @@ def test_a_stopped_job_resumes_past_a_truncated_checkpoint_on_one_worker(sandbox
     never = dict.fromkeys(["train.checkpoint_every", "train.validate_every"], 10**6)
     run = Run("stopped", never | {"train.checkpoint_minutes": 0.02}).start()
     until(run.checkpoints)
+    assert run.checkpoints()[0] < 120  # So by time, well before the run's end.
     assert succeeded(command("submit", "--stop", run.job, "--json"))["status"] == "STOPPED"
     assert run.tracked().info.status == "KILLED"
     earlier, last = run.checkpoints()
